@@ -1,0 +1,1 @@
+"""The `firstword` command: argument parsing and printing only. Each command imports what it needs when run."""

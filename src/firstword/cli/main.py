@@ -1,0 +1,45 @@
+"""The command's entry point. A user's mistake is one line and a non-zero exit."""
+
+from __future__ import annotations
+
+import sys
+
+import typer
+
+from firstword.cli import inspection, training, transcription
+from firstword.cli.printing import print_error
+from firstword.runtime.errors import FirstwordError
+
+app = typer.Typer(
+    help="Turn offline speech models into streaming ones, and run them on a plain CPU.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+distill = typer.Typer(help="Distil a streaming model from an offline teacher.", no_args_is_help=True)
+teacher = typer.Typer(help="Train a non-streaming teacher.", no_args_is_help=True)
+distill.command("asr")(training.distill_asr)
+teacher.command("asr")(training.teacher_asr)
+app.add_typer(distill, name="distill")
+app.add_typer(teacher, name="teacher")
+app.command()(training.demo)
+app.command()(transcription.transcribe)
+app.command()(inspection.evaluate)
+app.command()(inspection.export)
+app.command()(inspection.info)
+app.command()(inspection.bench)
+
+
+def main() -> None:
+    try:
+        app(prog_name="firstword")
+        return
+    except FirstwordError as error:
+        print_error(str(error))
+    except ModuleNotFoundError as error:
+        extra = "mic" if error.name == "sounddevice" else "train"
+        print_error(f"this needs {error.name}; in firstword's folder, run: pip install '.[{extra}]'")
+    except OSError as error:
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    sys.exit(1)

@@ -1,0 +1,39 @@
+"""Results go to standard output, errors to standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from firstword.evaluation.results import Results
+
+
+def printable(text: str) -> str:
+    """A file's name may hold a newline or a terminal's escape code."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def print_error(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    print(json.dumps(fields), flush=True)
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="   ")
+
+
+def print_results(results: Results) -> None:
+    from firstword.evaluation import tables
+
+    print(tables.accuracy_caption(results))
+    print_table(tables.accuracy_table(results))
+    if delays := tables.delay_table(results):
+        print(f"\n{tables.delay_caption(results)}")
+        print_table(delays)

@@ -1,0 +1,1 @@
+"""Corpus readers, text normalisation, tokens and augmentation."""

@@ -1,0 +1,76 @@
+"""Augmentation of the student's input.
+
+Only speed changes what the teacher hears. The rest leaves every sound at its time, or moves it by whole frames,
+so one cached teacher output serves for all of it.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from firstword.models.config import Settings
+from firstword.models.frontend import FRAME_MS, FRAME_SAMPLES, MELS
+from firstword.runtime.samples import Samples
+
+_HISS_DBFS = (-90.0, -50.0)
+
+
+class Augment(Settings):
+    """The defaults are U2++'s, with silence, level and hiss added: a live stream is no trimmed utterance."""
+
+    speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = Field([0.9, 1.0, 1.1], min_length=1)
+    time_masks: NonNegativeInt = 2
+    time_mask_ms: NonNegativeInt = 500
+    frequency_masks: NonNegativeInt = 2
+    frequency_mask_bins: int = Field(10, ge=0, le=MELS)
+    substitutions: NonNegativeInt = 3
+    substitution_ms: NonNegativeInt = 300
+    silence_ms: NonNegativeInt = 400
+    gain_db: NonNegativeFloat = 6.0
+    hiss_share: float = Field(0.3, ge=0, le=1)
+
+
+class FeatureEdit(NamedTuple):
+    """SpecSub and SpecAugment for one clip, to apply to normalised features."""
+
+    source: NDArray[np.int64]
+    """(frames,): the frame that stands in for each."""
+    kept_frames: NDArray[np.bool_]
+    kept_bins: NDArray[np.bool_]
+
+    @classmethod
+    def none(cls, frames: int) -> FeatureEdit:
+        return cls(np.arange(frames), np.ones(frames, bool), np.ones(MELS, bool))
+
+
+def vary_samples(samples: Samples, augment: Augment, rng: np.random.Generator) -> tuple[Samples, int]:
+    """The clip at another level, with silence around it and perhaps hiss; and the frames added before it."""
+    lead, tail = rng.integers(augment.silence_ms // FRAME_MS + 1, size=2) * (rng.random(2) < 0.5)
+    gain = 10 ** (rng.uniform(-1, 1) * augment.gain_db / 20)
+    varied = np.pad(samples * np.float32(gain), (lead * FRAME_SAMPLES, tail * FRAME_SAMPLES))
+    if rng.random() < augment.hiss_share:
+        level = 10 ** (rng.uniform(*_HISS_DBFS) / 20) * min(float(np.abs(varied).max(initial=0)) * 2, 1)
+        varied += (rng.random(len(varied), np.float32) - 0.5) * np.float32(level * 12**0.5)
+    return varied, int(lead)
+
+
+def edit_features(frames: int, augment: Augment, rng: np.random.Generator) -> FeatureEdit:
+    """For `frames` 10 ms frames."""
+
+    def span(size: int, longest: int) -> slice:
+        start = int(rng.integers(size))
+        return slice(start, min(start + int(rng.integers(longest + 1)), size))
+
+    edit = FeatureEdit.none(frames)
+    for _ in range(augment.substitutions):
+        target = span(frames, augment.substitution_ms // 10)
+        edit.source[target] = np.arange(target.start, target.stop) - rng.integers(target.start + 1)
+    for _ in range(augment.time_masks):
+        edit.kept_frames[span(frames, augment.time_mask_ms // 10)] = False
+    for _ in range(augment.frequency_masks):
+        edit.kept_bins[span(MELS, augment.frequency_mask_bins)] = False
+    return edit

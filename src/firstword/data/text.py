@@ -1,0 +1,28 @@
+"""Text as it is trained on and scored: no case, punctuation or character width."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from firstword.runtime.text import UNSPACED, join_words
+
+_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+
+
+def split_words(text: str) -> list[str]:
+    """Normalised words. A Chinese character is a word; an apostrophe inside a word stays."""
+    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    words = (word.strip("'") for word in _WORD.findall("".join(map(_without_punctuation, text))))
+    return [word for word in words if word]
+
+
+def normalise(text: str) -> str:
+    return join_words(split_words(text))
+
+
+def _without_punctuation(char: str) -> str:
+    category = unicodedata.category(char)
+    if category == "Cf":  # soft hyphens and zero-width marks
+        return ""
+    return " " if category[0] in "PC" and char != "'" else char

@@ -1,0 +1,34 @@
+"""One entry of a corpus, and its audio."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from firstword.runtime.audio import load_audio
+from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
+
+
+@dataclass(frozen=True)
+class Utterance:
+    id: str
+    path: Path
+    text: str | None = None
+    """None when there is no transcript; an empty transcript says that nothing is spoken."""
+    speaker: str | None = None
+    start_s: float = 0.0
+    end_s: float | None = None
+
+    def load(self, speed: float = 1.0) -> Clip:
+        samples = load_audio(self.path, self.start_s, self.end_s)
+        digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
+        return Clip(resample(samples, round(SAMPLE_RATE * speed)), f"{digest}@{speed:g}")
+
+
+@dataclass(frozen=True)
+class Clip:
+    samples: Samples
+    """At 16 kHz, after any change of speed."""
+    key: str
+    """Names the sound itself and its speed, so it survives a move and changes with an edit."""

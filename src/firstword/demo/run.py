@@ -1,0 +1,33 @@
+"""The whole pipeline on the demo's corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from firstword.data.corpus import read_corpus
+from firstword.data.utterance import Utterance
+from firstword.demo import ALIGNMENTS, TEST, TRAIN
+from firstword.evaluation.results import Results
+from firstword.pipeline.distill import distill
+from firstword.pipeline.job import Job
+from firstword.runtime.events import Event
+from firstword.runtime.recognizer import Recognizer
+from firstword.runtime.samples import SAMPLE_RATE
+from firstword.training.recipe_files import load_recipe
+
+
+def run_demo(out: Path, steps: int | None = None) -> Results:
+    """Train a teacher, distil, export, and evaluate on sentences that neither model has heard."""
+    job = Job.read(load_recipe("demo", steps=steps), [TRAIN], None, out, has_teacher=False)
+    return distill(job, alignments=ALIGNMENTS, report_on=("Demo: synthetic speech", read_corpus(TEST, "test")))
+
+
+def stream_clip(model: Recognizer, utterance: Utterance) -> Iterator[tuple[float, Event]]:
+    """Feed a clip one chunk at a time; yield each event with the seconds fed by then."""
+    samples, step, stream = utterance.load().samples, model.manifest.step_samples, model.stream()
+    for start in range(0, len(samples), step):
+        for event in stream.accept(samples[start : start + step]):
+            yield min(start + step, len(samples)) / SAMPLE_RATE, event
+    for event in stream.finish():
+        yield len(samples) / SAMPLE_RATE, event

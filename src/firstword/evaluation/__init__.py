@@ -1,0 +1,1 @@
+"""Error rates, delay, speed, and the report."""

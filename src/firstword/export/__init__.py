@@ -1,0 +1,1 @@
+"""From PyTorch to a bundle, and from a bundle to sherpa-onnx."""

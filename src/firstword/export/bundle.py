@@ -1,0 +1,68 @@
+"""Writes a trained network as a bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from firstword.export.graphs import describe_states, second_pass_graph, step_graph
+from firstword.export.lowering import lowered
+from firstword.export.parity import check_bundle
+from firstword.export.quantise import quantise
+from firstword.models import frontend
+from firstword.models.attention import Chunking
+from firstword.models.network import Network
+from firstword.runtime import bundle
+from firstword.weights import save_network
+
+
+def describe(
+    network: Network,
+    tokens: list[str],
+    chunking: Chunking,
+    flush_ms: int,
+    decoding: bundle.Decoding,
+    made: dict[str, Any],
+    licences: Sequence[str] = (),
+) -> bundle.Manifest:
+    return bundle.Manifest(
+        parameters=sum(p.numel() for name, p in network.named_parameters() if not name.startswith("decoder.")),
+        front_end=bundle.FrontEnd(
+            features="kaldi-fbank-80", left_samples=frontend.LEFT_SAMPLES, right_samples=frontend.RIGHT_SAMPLES
+        ),
+        timing=bundle.Timing(
+            frame_ms=frontend.FRAME_MS,
+            chunk_ms=chunking.chunk_frames * frontend.FRAME_MS,
+            left_context_ms=chunking.left_frames * frontend.FRAME_MS,
+            flush_ms=flush_ms,
+        ),
+        states=describe_states(network, chunking.left_frames),
+        precision="int8",
+        rescoring=network.decoder is not None,
+        decoding=decoding,
+        network=network.config.model_dump(),
+        made=made,
+        licences=list(licences),
+        tokens=tokens,
+    )
+
+
+def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest) -> None:
+    """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
+    folder.mkdir()
+    portable = lowered(network)
+    step = step_graph(portable, manifest)
+    onnx.save(step, folder / bundle.ENCODERS["float32"])
+    onnx.save(quantise(step), folder / bundle.ENCODERS["int8"])
+    if portable.decoder is not None:
+        onnx.save(second_pass_graph(portable.decoder, network.config.encoder.width), folder / bundle.DECODER)
+    save_network(network, folder / bundle.WEIGHTS)
+    write_manifest(folder, manifest)
+    check_bundle(folder, network.eval())
+
+
+def write_manifest(folder: Path, manifest: bundle.Manifest) -> None:
+    (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")

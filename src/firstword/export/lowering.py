@@ -1,0 +1,108 @@
+"""Rewrites a network's layers into equal forms that ONNX Runtime runs faster, and traces it.
+
+The weights and the arithmetic stay the same, and `parity` checks each export against the original network.
+"""
+
+from __future__ import annotations
+
+import copy
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from firstword.models.conformer import Depthwise
+from firstword.models.network import Network
+
+OPSET, IR_VERSION = 18, 9
+MATRIX = ".matrix"
+"""Ends the name of each weight that `quantise` makes int8."""
+
+
+class Product(nn.Module):
+    """A linear layer whose weight is stored as MatMul takes it."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.matrix = nn.Parameter(weight.detach().flatten(1).T.contiguous())
+        self.bias = nn.Parameter(bias.detach())
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return frames @ self.matrix + self.bias
+
+
+class PatchProduct(nn.Module):
+    """An unpadded 2-D convolution as a product over its patches, which can be int8."""
+
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        assert convolution.bias is not None
+        self.kernel, self.stride = convolution.kernel_size[0], convolution.stride[0]
+        self.product = Product(convolution.weight.permute(0, 2, 3, 1), convolution.bias)
+
+    def forward(self, image: Tensor) -> Tensor:
+        batch, channels, height, width = image.shape
+        places = torch.arange(height * width).view(height, width)
+        patches = places.unfold(0, self.kernel, self.stride).unfold(1, self.kernel, self.stride)
+        rows, columns = patches.shape[:2]
+        pixels = image.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, patches.flatten())
+        mixed = self.product(pixels.view(batch, rows * columns, self.kernel**2 * channels))
+        return mixed.view(batch, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+class WindowSum(nn.Module):
+    """A depthwise convolution as a weighted sum. ONNX Runtime's own runs a tiny product for each channel."""
+
+    def __init__(self, depthwise: Depthwise) -> None:
+        super().__init__()
+        self.taps = nn.Parameter(depthwise.weight.detach().T.contiguous())
+        self.bias = depthwise.bias
+
+    def forward(self, frames: Tensor) -> Tensor:
+        kernel = len(self.taps)
+        if frames.shape[1] == kernel:
+            return (frames * self.taps).sum(1, keepdim=True) + self.bias
+        windows = torch.arange(frames.shape[1]).unfold(0, kernel, 1)
+        return (frames.index_select(1, windows.flatten()).unflatten(1, windows.shape) * self.taps).sum(2) + self.bias
+
+
+def lowered(network: Network) -> Network:
+    network = copy.deepcopy(network).eval()
+    for parent in list(network.modules()):
+        for name, layer in parent.named_children():
+            if isinstance(layer, nn.Linear) and layer.bias is not None:  # the position table has none, and folds away
+                setattr(parent, name, Product(layer.weight, layer.bias))
+            elif isinstance(layer, nn.Conv2d):
+                setattr(parent, name, PatchProduct(layer))
+            elif isinstance(layer, Depthwise):
+                setattr(parent, name, WindowSum(layer))
+    return network
+
+
+def trace(
+    graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any = None
+) -> onnx.ModelProto:
+    """`dynamic` mirrors `example`, and names the axes that may vary."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            graph.eval(),
+            example,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_shapes=dynamic,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    model.ir_version = IR_VERSION
+    body = model.graph
+    for part in body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer:
+        del part.metadata_props[:]  # the exporter's stack traces hold the user's local paths
+    return model

@@ -1,0 +1,1 @@
+"""The networks. Training, streaming and export all run the same forward passes."""

@@ -1,0 +1,111 @@
+"""Self-attention over chunks, with relative positions."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+HIDDEN = -1e4
+"""Added to a score to hide its key."""
+
+
+class Chunking(NamedTuple):
+    """A frame sees its own chunk, and `left_frames` before that chunk."""
+
+    chunk_frames: int
+    left_frames: int
+
+
+class Layout(NamedTuple):
+    """How queries stand to keys. It is worked out once a pass, and every block shares it."""
+
+    mask: Tensor
+    """(B, 1, T, K): 0 where a key is seen, else HIDDEN."""
+    offsets: Tensor
+    """(B or 1, 1, T, K): each pair's row in `positions`."""
+    positions: Tensor
+    """(R, width): the sinusoid of each distance from key to query that can be seen."""
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """(N,) to (N, width), sine and cosine interleaved."""
+    angles = positions[:, None].float() * 10000.0 ** (-torch.arange(0, width, 2, device=positions.device) / width)
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+
+
+def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages: Tensor | None) -> Layout:
+    """The keys are a stream's L remembered frames, if any, and then the T new ones.
+
+    Args:
+        frames: (B, T, width), starting at a chunk's edge.
+        chunking: None lets every frame see every other.
+        real: (B, T), false over padding.
+        ages: (B, L), how many frames before the first new one each remembered frame lies; 0 if there is none.
+    """
+    _, count, width = frames.shape
+    chunk, left = chunking or (count, 0)
+    query = torch.arange(count, device=frames.device)
+    key = query[None]
+    exists = torch.ones_like(key, dtype=torch.bool) if real is None else real
+    if ages is not None:
+        key = torch.cat([-ages, key.expand(ages.shape[0], -1)], 1)
+        exists = torch.cat([ages > 0, exists.expand(ages.shape[0], -1)], 1)
+    key, exists, query = key[:, None, None], exists[:, None, None], query[:, None]
+    chunk_start = query // chunk * chunk
+    seen = exists & (key >= chunk_start - left) & (key < chunk_start + chunk)
+    nearest, farthest = 1 - chunk, left + chunk - 1
+    return Layout(
+        torch.where(seen, 0.0, HIDDEN),
+        (query - key).clamp(nearest, farthest) - nearest,
+        sinusoids(torch.arange(nearest, farthest + 1, device=frames.device), width),
+    )
+
+
+class RelativePositions(nn.Module):
+    """The position term of Transformer-XL, which depends only on the distance from key to query."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(width, width, bias=False)
+        self.bias = nn.Parameter(torch.zeros(heads, 1, width // heads))
+
+    def forward(self, queries: Tensor, layout: Layout) -> Tensor:
+        """(B, H, T, D) to scores (B, H, T, K)."""
+        batch, heads, count, size = queries.shape
+        table = self.project(layout.positions).view(-1, heads, size).permute(1, 2, 0)
+        by_distance = (queries + self.bias.to(queries.dtype)) @ table
+        return by_distance.gather(-1, layout.offsets.expand(batch, heads, count, -1))
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.content_bias = nn.Parameter(torch.zeros(heads, 1, width // heads))
+        self.positions = RelativePositions(width, heads)
+        self.output = nn.Linear(width, width)
+
+    def forward(
+        self, frames: Tensor, layout: Layout, past: tuple[Tensor, Tensor] | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, T, width) and remembered keys and values (B, H, L, D), to frames and their own keys and values.
+
+        Remembered and new keys are scored apart: joining them would copy the whole memory at every step.
+        """
+        projected = self.query_key_value(frames).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2)
+        queries, keys, values = projected.split(self.heads, 1)
+        biased = queries + self.content_bias.to(queries.dtype)
+        scores = biased @ keys.transpose(2, 3)
+        if past is not None:
+            scores = torch.cat([biased @ past[0].transpose(2, 3), scores], -1)
+        scores = (scores + self.positions(queries, layout)) * queries.shape[-1] ** -0.5
+        weights = (scores + layout.mask.to(scores.dtype)).softmax(-1)
+        if past is None:
+            mixed = weights @ values
+        else:
+            old, new = weights.split([past[1].shape[2], values.shape[2]], -1)
+            mixed = old @ past[1] + new @ values
+        return self.output(mixed.transpose(1, 2).flatten(2)), keys, values

@@ -1,0 +1,45 @@
+"""The sizes of a network."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+
+class Settings(BaseModel):
+    """Frozen, and an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class EncoderConfig(Settings):
+    blocks: PositiveInt = 6
+    width: PositiveInt = 144
+    heads: PositiveInt = 4
+    feed_forward: PositiveInt = 576
+    subsampling_channels: PositiveInt = 32
+    kernel: int = Field(8, ge=2)
+    convolution: Literal["causal", "centred"] = "causal"
+    convolution_norm: Literal["layer", "frozen_batch"] = "layer"
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> EncoderConfig:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
+        return self
+
+
+class DecoderConfig(Settings):
+    """The attention decoder has the encoder's width, heads and dropout."""
+
+    blocks: int = Field(1, ge=0)
+    """In each direction. With 0 there is no decoder, and no rescoring."""
+    feed_forward: PositiveInt = 576
+
+
+class NetworkConfig(Settings):
+    classes: PositiveInt
+    encoder: EncoderConfig
+    decoder: DecoderConfig

@@ -1,0 +1,108 @@
+"""Samples to encoder frames.
+
+These parts keep no state. Each reads whole windows only, so a stream hands them overlapping pieces of its audio
+and gets the frames of the whole.
+"""
+
+from __future__ import annotations
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+MELS = 80
+HOP, WINDOW = 160, 400
+SUBSAMPLING, SUBSAMPLING_WINDOW = 4, 7
+
+FRAME_SAMPLES = HOP * SUBSAMPLING
+FRAME_MS = FRAME_SAMPLES // 16
+LEFT_SAMPLES = (WINDOW - HOP) // 2
+"""What a frame reads before its own samples. Before the first frame, Kaldi mirrors the audio."""
+RIGHT_SAMPLES = (SUBSAMPLING_WINDOW - SUBSAMPLING) * HOP + LEFT_SAMPLES
+"""What a frame reads after its own samples: the look-ahead."""
+
+_FFT, _LOW_HZ, _HIGH_HZ, _PREEMPHASIS = 512, 20.0, 7600.0, 0.97
+
+
+def frame_count(samples: int) -> int:
+    return -(-samples // FRAME_SAMPLES)
+
+
+def with_margins(samples: Tensor) -> Tensor:
+    """(B, N) whole clips, extended as a stream extends them, so that they give `frame_count(N)` frames."""
+    samples = F.pad(samples, (0, -samples.shape[1] % FRAME_SAMPLES + RIGHT_SAMPLES))
+    return torch.cat([samples[:, :LEFT_SAMPLES].flip(1), samples], 1)
+
+
+class Filterbank(nn.Module):
+    """Kaldi's log-mel filterbank as sherpa-onnx sets it: int16 scale, no dither, 20 to 7600 Hz.
+
+    Removing the mean, pre-emphasis, the Povey window and the Fourier transform are all linear, so they are one
+    matrix, which any ONNX runtime multiplies quickly.
+    """
+
+    transform: Tensor
+    mel_weights: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        frame = torch.eye(WINDOW, dtype=torch.float64) * 32768
+        frame = frame - frame.mean(1, keepdim=True)
+        frame = frame - _PREEMPHASIS * torch.cat([frame[:, :1], frame[:, :-1]], 1)
+        frame = frame * torch.hann_window(WINDOW, periodic=False, dtype=torch.float64) ** 0.85
+        spectrum = torch.fft.rfft(frame, _FFT)[:, : _FFT // 2]
+        self.register_buffer("transform", torch.cat([spectrum.real, spectrum.imag], 1).float(), persistent=False)
+
+        bins = torch.log1p(torch.arange(_FFT // 2, dtype=torch.float64)[:, None] * (16000 / _FFT) / 700)
+        edges = torch.linspace(math.log1p(_LOW_HZ / 700), math.log1p(_HIGH_HZ / 700), MELS + 2, dtype=torch.float64)
+        triangles = (1 - (bins - edges[1:-1]).abs() / (edges[1] - edges[0])).clamp(min=0)
+        self.register_buffer("mel_weights", triangles.float(), persistent=False)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        """(B, N) in [-1, 1] to (B, 1 + (N - 400) // 160, 80)."""
+        with torch.autocast(samples.device.type, enabled=False):
+            real, imaginary = (samples.unfold(1, WINDOW, HOP) @ self.transform).split(_FFT // 2, -1)
+            energies = (real * real + imaginary * imaginary) @ self.mel_weights
+            return energies.clamp(min=torch.finfo(torch.float32).eps).log()
+
+
+class GlobalNorm(nn.Module):
+    """Scales features by the training set's statistics, so it needs no future audio."""
+
+    mean: Tensor
+    scale: Tensor
+
+    # Digital silence gives -16, far from any recording. The floor is about the level of 16-bit rounding noise.
+    FLOOR = 0.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(MELS))
+        self.register_buffer("scale", torch.ones(MELS))
+
+    def fit(self, features: Tensor) -> None:
+        """From (N, 80) features."""
+        deviation, mean = torch.std_mean(features.clamp(min=self.FLOOR), 0, correction=0)
+        self.mean.copy_(mean)
+        self.scale.copy_(1 / deviation.clamp(min=1.0))  # a band that 8 kHz audio leaves empty must not be magnified
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features.clamp(min=self.FLOOR) - self.mean) * self.scale
+
+
+class Subsampling(nn.Module):
+    """Two unpadded 3 x 3 convolutions of stride 2: output frame t reads input frames 4t to 4t + 6."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(1, channels, 3, 2)
+        self.second = nn.Conv2d(channels, channels, 3, 2)
+        self.project = nn.Linear(channels * ((MELS - 3) // SUBSAMPLING), width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(B, 4T + 3, 80) to (B, T, width)."""
+        image = features[..., None].permute(0, 3, 1, 2)  # channels last in memory, which convolves faster
+        image = self.second(self.first(image).relu()).relu()
+        return self.project(image.permute(0, 2, 3, 1).flatten(2))

@@ -1,0 +1,28 @@
+"""Chooses the number type that is faster on a device."""
+
+from __future__ import annotations
+
+import time
+from functools import cache
+
+import torch
+
+_WORTHWHILE_SPEED_UP = 1.5
+
+
+@cache
+def bfloat16_is_faster(device_type: str) -> bool:
+    """Measured on a CPU, where bfloat16 products run several times faster or slower, by its instructions."""
+    if device_type != "cpu":
+        return device_type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return _product_seconds(torch.float32) > _WORTHWHILE_SPEED_UP * _product_seconds(torch.bfloat16)
+
+
+def _product_seconds(dtype: torch.dtype) -> float:
+    matrix = torch.ones(512, 512, dtype=dtype)
+    times = []
+    for _ in range(10):
+        start = time.perf_counter()
+        torch.mm(matrix, matrix)
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,1 @@
+"""Whole jobs, from corpora to a teacher, a bundle and a report."""

@@ -1,0 +1,50 @@
+"""`firstword evaluate`: a bundle on a corpus, with a report if one is wanted."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from firstword.data.corpus import read_corpus
+from firstword.evaluation.report import MARK, write_report
+from firstword.evaluation.results import Results, evaluate
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.recognizer import Recognizer
+
+if TYPE_CHECKING:
+    from firstword.teachers.cache import TeacherOutputs
+
+
+def evaluate_corpus(
+    model: Recognizer, data: Path, alignments: Path | None, teacher_name: str | None, report: Path | None
+) -> Results:
+    if report and report.exists() and not _is_report(report):
+        raise FirstwordError(f"{report}: it exists and is not a firstword report; choose another --report")
+    utterances = read_corpus(data, "test")
+    own_teacher = model.folder.resolve().parent / "teacher"
+    teacher = None
+    if teacher_name:
+        teacher = _live_outputs(teacher_name)
+    elif report and own_teacher.is_dir():
+        found = _live_outputs(own_teacher)
+        taught_by = model.manifest.made.get("teacher") or {}
+        teacher = found if found.teacher.fingerprint == taught_by.get("fingerprint") else None
+    results = evaluate(model, utterances, alignments, teacher)
+    if report:
+        write_report(report, results, teacher, f"Results on {data.resolve().name}")
+    return results
+
+
+def _live_outputs(name: str | Path) -> TeacherOutputs:
+    from firstword.teachers.cache import TeacherOutputs  # PyTorch is loaded only for a teacher
+    from firstword.teachers.opening import open_teacher
+
+    return TeacherOutputs(open_teacher(name))
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(1000)
+    return not head or MARK.encode() in head

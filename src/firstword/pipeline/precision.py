@@ -1,0 +1,44 @@
+"""Measures a new bundle in both precisions, and picks its default."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from firstword.data.utterance import Utterance
+from firstword.evaluation.results import evaluate
+from firstword.evaluation.speed import measure_speed
+from firstword.progress import note
+from firstword.runtime.bundle import ENCODERS, Precision
+from firstword.runtime.recognizer import Recognizer
+from firstword.teachers.cache import TeacherOutputs
+
+Measured = dict[Precision, dict[str, float]]
+
+_ALLOWED_POINTS, _ALLOWED_SHARE = 0.005, 0.05
+
+
+def measure_precisions(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs | None) -> Measured:
+    if any(utterance.text is not None for utterance in valid):
+        teacher = None  # it is wanted only in place of transcripts
+    measured: Measured = {}
+    for precision in ENCODERS:
+        model = Recognizer(folder, precision=precision)
+        live = evaluate(model, valid, teacher=teacher, rescore=False).live
+        one, many = (measure_speed(model, streams, steps=50).step_ms_p50 for streams in (1, 32))
+        measured[precision] = {
+            "wer": live.words.rate,
+            "cer": live.characters.rate,
+            "step_ms_1": one,
+            "step_ms_32": many,
+        }
+        note(f"{precision}: validation WER {live.words.rate:.1%}; a step takes {one:.2f} ms, {many:.2f} for 32 streams")
+    return measured
+
+
+def choose_precision(measured: Measured) -> Precision:
+    """int8 if it is faster over the two batch sizes, and its WER is within half a point or a twentieth."""
+    int8, full = measured["int8"], measured["float32"]
+    faster = int8["step_ms_1"] * int8["step_ms_32"] < full["step_ms_1"] * full["step_ms_32"]
+    accurate = int8["wer"] <= full["wer"] + max(_ALLOWED_POINTS, _ALLOWED_SHARE * full["wer"])
+    return "int8" if faster and accurate else "float32"

@@ -1,0 +1,30 @@
+"""Trains our own non-streaming teacher."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from firstword.pipeline.job import Job
+from firstword.pipeline.run_folder import claimed
+from firstword.teachers.stored import save_teacher
+from firstword.training.asr import Recognition
+from firstword.training.loop import Trainer
+
+
+def train_teacher(job: Job) -> Path:
+    """`firstword teacher asr`. Returns the teacher's folder."""
+    with claimed(job.out, job.identity("teacher asr")):
+        return ensure_teacher(job)
+
+
+def ensure_teacher(job: Job) -> Path:
+    """In a folder that is already claimed."""
+    folder, recipe = job.out / "teacher", job.recipe
+    if not folder.exists():
+        tokenizer = job.learn_tokens()
+        task = Recognition(recipe, job.train, job.valid, tokenizer, streaming=False)
+        settings = recipe.train.model_copy(update={"steps": recipe.teacher.steps or recipe.train.steps})
+        position = Trainer("teacher", task, settings, recipe.seed, job.out).run()
+        task.left_out.report()
+        save_teacher(folder, task.network, tokenizer, position.curves)
+    return folder

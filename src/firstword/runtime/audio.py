@@ -1,0 +1,106 @@
+"""The one audio decoder, shared by training and the runtime: any format that FFmpeg reads."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import av.container
+import numpy as np
+
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.samples import NO_SAMPLES, SAMPLE_RATE, Samples, check_rate, resample, to_float
+
+Block = tuple[Samples, int]
+"""Mono samples and their rate."""
+
+_PREROLL_S = 0.5  # lossy decoders need some audio before the wanted point to settle
+
+
+def read_file(path: Path, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Block]:
+    """Decode a file, or a span of it, a block at a time."""
+    with _open_file(path) as container:
+        yield from _decode(container, start_s, end_s)
+
+
+def read_stdin(raw_rate: int | None = None) -> Iterator[Block]:
+    """Decode standard input as it arrives: any container, or with `raw_rate`, headerless 16-bit mono PCM."""
+    # FFmpeg would otherwise wait for seconds of a live pipe before it names the format.
+    options = {"protocol_whitelist": "pipe", "probesize": "32", "max_size": "1024"}
+    if raw_rate is not None:
+        options["sample_rate"] = str(check_rate(raw_rate))
+    with (
+        _explained("standard input", " (headerless PCM needs --raw-rate)"),
+        av.open("pipe:0", mode="r", format="s16le" if raw_rate else None, container_options=options) as container,
+    ):
+        yield from _decode(container, 0.0, None)
+
+
+def load_audio(path: Path, start_s: float = 0.0, end_s: float | None = None) -> Samples:
+    """A whole file, or a span of it, at 16 kHz."""
+    blocks = list(read_file(path, start_s, end_s))
+    rate = blocks[0][1] if blocks else SAMPLE_RATE
+    return resample(np.concatenate([NO_SAMPLES, *(samples for samples, _ in blocks)]), rate)
+
+
+def duration_s(path: Path) -> float:
+    """A file's length, from its header where it has one there. A browser's WebM recordings have none."""
+    with _open_file(path) as container:
+        if container.duration is not None and container.streams.audio:
+            return container.duration / av.time_base
+        return sum(len(samples) / rate for samples, rate in _decode(container, 0.0, None))
+
+
+@contextmanager
+def _open_file(path: Path) -> Iterator[av.container.InputContainer]:
+    with _explained(str(path)):
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise FirstwordError("is a folder, not an audio file")
+        if stat.S_ISREG(status.st_mode) and status.st_size == 0:
+            raise FirstwordError("the file is empty")
+        # The prefix keeps a name from being read as a URL; the list keeps a playlist from reaching the network.
+        options = {"protocol_whitelist": "file"}
+        with av.open(f"file:{path}", mode="r", container_options=options, metadata_errors="ignore") as container:
+            yield container
+
+
+@contextmanager
+def _explained(name: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except FirstwordError as error:
+        raise FirstwordError(f"{name}: {error}") from error
+    except FileNotFoundError as error:
+        raise FirstwordError(f"{name}: no such file") from error
+    except PermissionError as error:
+        raise FirstwordError(f"{name}: no permission to read it") from error
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise FirstwordError(f"{name}: not audio, or damaged: {getattr(error, 'strerror', error)}{hint}") from error
+
+
+def _decode(container: av.container.InputContainer, start_s: float, end_s: float | None) -> Iterator[Block]:
+    if not container.streams.audio:
+        raise FirstwordError("it has no sound track")
+    stream = container.streams.audio[0]
+    to_planar_float = av.AudioResampler("fltp")
+    origin = stream.start_time or 0
+    position: int | None = 0  # in samples of the file's own rate; unknown just after a seek
+    if start_s > _PREROLL_S and stream.time_base:
+        container.seek(origin + int((start_s - _PREROLL_S) / stream.time_base), stream=stream)
+        position = None
+    for decoded in container.decode(stream):
+        rate = check_rate(decoded.sample_rate)
+        if position is None:
+            position = round(((decoded.pts or 0) - origin) * (stream.time_base or 0) * rate)
+        for frame in to_planar_float.resample(decoded):
+            samples = to_float(frame.to_ndarray().mean(axis=0))
+            first = max(round(start_s * rate) - position, 0)
+            last = len(samples) if end_s is None else round(end_s * rate) - position
+            position += len(samples)
+            if last <= 0:
+                return
+            yield samples[first:last], rate

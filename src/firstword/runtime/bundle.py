@@ -1,0 +1,131 @@
+"""A bundle's files, and `model.json`, which describes them."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import onnxruntime
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from firstword.runtime.errors import FirstwordError, first_line, first_problem
+from firstword.runtime.samples import SAMPLE_RATE
+
+FORMAT_VERSION = 1
+Precision = Literal["int8", "float32"]
+
+MANIFEST = "model.json"
+ENCODERS: dict[Precision, str] = {"int8": "encoder.int8.onnx", "float32": "encoder.onnx"}
+DECODER = "decoder.onnx"
+WEIGHTS = "weights.safetensors"
+CURVES = "training.json"
+
+_PER_MS = SAMPLE_RATE // 1000
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class FrontEnd(_Part):
+    """The graph computes its own features. Each step reads a chunk of 16 kHz samples with these margins."""
+
+    features: str
+    left_samples: NonNegativeInt
+    right_samples: NonNegativeInt
+
+
+class Timing(_Part):
+    frame_ms: PositiveInt
+    chunk_ms: PositiveInt
+    left_context_ms: PositiveInt
+    flush_ms: NonNegativeInt
+    """The silence that `finish` appends, so that tokens which the model holds back come out."""
+
+
+class State(_Part):
+    """Graph inputs `name.0`, `name.1`, ... of shape (batch, *shape), and one output `name`, stacked by layer."""
+
+    name: str
+    layers: PositiveInt
+    shape: list[PositiveInt]
+    ring: bool
+    """If true, the shape is (heads, slots, size) and the output holds only new frames: frame n goes to slot
+    n mod slots. If false, the output replaces the state."""
+
+    @property
+    def inputs(self) -> list[str]:
+        return [f"{self.name}.{layer}" for layer in range(self.layers)]
+
+
+class Decoding(_Part):
+    """Defaults for a stream."""
+
+    endpoint_s: PositiveFloat = 1.0
+    max_utterance_s: PositiveFloat = 30.0
+    beam: int = Field(10, ge=2, le=100)
+    """When rescoring."""
+    ctc_weight: float = Field(0.3, ge=0)
+    reverse_weight: float = Field(0.5, ge=0, le=1)
+
+
+class Manifest(_Part):
+    format_version: Literal[1] = 1
+    task: Literal["asr"] = "asr"
+    parameters: PositiveInt
+    """Of the streaming model, without the attention decoder."""
+    front_end: FrontEnd
+    timing: Timing
+    states: list[State]
+    precision: Precision
+    rescoring: bool
+    decoding: Decoding
+    network: dict[str, Any]
+    made: dict[str, Any]
+    licences: list[str]
+    tokens: list[str]
+
+    @property
+    def step_samples(self) -> int:
+        return self.timing.chunk_ms * _PER_MS
+
+    @property
+    def window_samples(self) -> int:
+        return self.front_end.left_samples + self.step_samples + self.front_end.right_samples
+
+    @property
+    def flush_samples(self) -> int:
+        return self.timing.flush_ms * _PER_MS
+
+    @property
+    def lookahead_ms(self) -> float:
+        return self.front_end.right_samples / _PER_MS
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        problem = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
+        raise FirstwordError(f"{folder}: not a model ({problem}); `firstword distill` writes one to OUT/model")
+    try:
+        fields = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise FirstwordError(f"{path}: damaged ({first_line(error)})") from error
+    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise FirstwordError(f"{path}: format {version} is newer than this firstword reads; upgrade firstword")
+    try:
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise FirstwordError(f"{path}: damaged ({first_problem(error)})") from error
+
+
+def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # it would print each error as well as raise it
+    try:
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no other base class
+        raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error

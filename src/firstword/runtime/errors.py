@@ -1,0 +1,25 @@
+"""The one error that a user's mistake raises."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class FirstwordError(ValueError):
+    """Bad input. The message is one line: what was wrong, where, and what to do."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def first_problem(error: ValidationError) -> str:
+    """Pydantic's first complaint, as `dotted.key: what is wrong`."""
+    problem = error.errors()[0]
+    key = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message

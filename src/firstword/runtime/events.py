@@ -1,0 +1,36 @@
+"""What a stream reports. Times are seconds of the stream's own audio."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word, or one character of Chinese.
+
+    `start` and `end` span the frames in which its tokens fired. `emitted_at` is how much audio the stream had
+    needed when its last token came out. `confidence` is the probability of its least likely token.
+    """
+
+    text: str
+    start: float
+    end: float
+    emitted_at: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Partial:
+    """The utterance so far. It replaces the previous Partial."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Final:
+    """A finished utterance, which will not change."""
+
+    text: str
+    words: tuple[Word, ...]
+
+
+Event = Partial | Final

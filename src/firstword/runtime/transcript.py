@@ -1,0 +1,111 @@
+"""Turns one stream's frames into events: search, endpoints, word times."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.runtime.events import Event, Final, Partial, Word
+from firstword.runtime.rescoring import Rescorer
+from firstword.runtime.search import Search, Tokens
+from firstword.runtime.text import BLANK, Speller, join_words
+
+_LEAD_S = 1.0  # the audio before an utterance's first token that the second pass hears
+
+
+class Transcript:
+    """An endpoint restarts the search only. The encoder keeps its state, so no word after it is cut off."""
+
+    def __init__(
+        self,
+        speller: Speller,
+        search: Search,
+        rescorer: Rescorer | None,
+        frame_s: float,
+        endpoint_s: float,
+        max_utterance_s: float,
+    ) -> None:
+        self._speller, self._search, self._rescorer, self._frame_s = speller, search, rescorer, frame_s
+        self._endpoint_frames, self._longest_frames, self._lead_frames = (
+            max(math.ceil(round(seconds / frame_s, 6)), 1) for seconds in (endpoint_s, max_utterance_s, _LEAD_S)
+        )
+        self._encoded: deque[NDArray[np.float32]] = deque()
+        self._frames = 0
+        self._quiet_frames = 0
+        self._first_sound: int | None = None
+        self._shown: Tokens = ()
+        self._partial = ""
+        self._now_s = 0.0
+
+    def advance(
+        self, log_probs: NDArray[np.float32], likeliest: int, encoded: NDArray[np.float32], now_s: float
+    ) -> list[Event]:
+        """Take one frame, for which `now_s` seconds of audio were needed."""
+        self._search.advance(self._frames, log_probs, likeliest)
+        self._quiet_frames = self._quiet_frames + 1 if likeliest == BLANK else 0
+        if self._first_sound is None and likeliest != BLANK:
+            self._first_sound = self._frames
+        self._frames += 1
+        self._now_s = now_s
+        heard = 0 if self._first_sound is None else self._frames - self._first_sound
+        if self._rescorer is not None:
+            self._encoded.append(encoded.copy())  # a view would keep the whole batch alive
+            self._keep(heard + self._lead_frames)
+
+        events = self._show()
+        if self._quiet_frames >= self._endpoint_frames:
+            events += self.end()
+        elif heard >= self._longest_frames:
+            events += self.end(keep_last_word=True) + self._show()
+        return events
+
+    def _show(self) -> list[Event]:
+        best = self._search.best
+        if best is self._shown:
+            return []
+        self._shown = best
+        for token in reversed(best):
+            if token.shown_at is not None:
+                break
+            token.shown_at = self._now_s
+        text = self._speller.text(token.id for token in best)
+        if text == self._partial:
+            return []
+        self._partial = text
+        return [Partial(text)]
+
+    def end(self, keep_last_word: bool = False) -> list[Event]:
+        """Close the utterance. A forced endpoint may fall inside a word, so that word opens the next one."""
+        tokens, kept = self._choose(), ()
+        spelled = self._speller.words(token.id for token in tokens)
+        if keep_last_word and len(spelled) > 1 and spelled[-2][2] < spelled[-1][1]:
+            kept = tokens[spelled.pop()[1] :]
+        words = tuple(self._word(text, tokens[first : last + 1]) for text, first, last in spelled)
+        events: list[Event] = [Final(join_words(word.text for word in words), words)] if words or self._partial else []
+
+        self._search.restart(kept)
+        self._first_sound = kept[0].frame if kept else None
+        if words:
+            self._keep(self._frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
+        self._quiet_frames, self._shown, self._partial = 0, (), ""
+        return events
+
+    def _choose(self) -> Tokens:
+        hypotheses = self._search.hypotheses()
+        if self._rescorer is None or len(hypotheses) == 1 or self._first_sound is None or not self._encoded:
+            return self._search.best
+        return self._rescorer.choose(hypotheses, np.stack(self._encoded))
+
+    def _keep(self, frames: int) -> None:
+        while len(self._encoded) > frames:
+            self._encoded.popleft()
+
+    def _word(self, text: str, tokens: Tokens) -> Word:
+        emitted_at = self._now_s if tokens[-1].shown_at is None else tokens[-1].shown_at
+        end = min((tokens[-1].frame + 1) * self._frame_s, emitted_at)
+        start = max(min(tokens[0].frame * self._frame_s, end - self._frame_s), 0.0)
+        confidence = min(token.probability for token in tokens)
+        return Word(text, round(start, 4), round(end, 4), round(emitted_at, 4), round(confidence, 4))

@@ -1,0 +1,1 @@
+"""Frozen offline models that a student learns from."""

@@ -1,0 +1,33 @@
+"""What every teacher offers."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from firstword.data.tokens import Tokenizer
+from firstword.runtime.samples import Samples
+
+
+class Teacher(Protocol):
+    name: str
+    """Fit to store in a bundle: it holds no local path."""
+    fingerprint: str
+    """Changes whenever the outputs could."""
+    tokenizer: Tokenizer
+    frame_samples: int
+    """Samples at 16 kHz from one output frame to the next."""
+
+    def log_probs(self, samples: Samples) -> Tensor:
+        """(T, C) float32 on the CPU, for one whole clip. Clips are never batched, as padding changes some models."""
+        ...
+
+
+def fingerprint(model: nn.Module, settings: str) -> str:
+    digest = hashlib.sha256(settings.encode())
+    for _, tensor in sorted(model.state_dict().items()):
+        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:32]

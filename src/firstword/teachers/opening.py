@@ -1,0 +1,31 @@
+"""Turns a teacher's name into a teacher."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import torch
+from accelerate import PartialState
+
+from firstword.loading import is_hub_name
+from firstword.models.precision import bfloat16_is_faster
+from firstword.runtime.errors import FirstwordError
+from firstword.teachers.base import Teacher
+from firstword.teachers.stored import MANIFEST, StoredTeacher
+
+
+def open_teacher(name: str | Path) -> Teacher:
+    """One of ours (its folder, or the run's), or a transformers CTC model (a folder, or a hub name)."""
+    device, folder = PartialState().device, Path(name).expanduser()
+    for own in folder, folder / "teacher":
+        if (own / MANIFEST).is_file():
+            return StoredTeacher(own, device)
+    if not is_hub_name(name) and not (folder / "config.json").is_file():
+        raise FirstwordError(
+            f"{name}: not a teacher; give a folder from `firstword teacher asr`, "
+            "or a transformers CTC model's folder or hub name (owner/name)"
+        )
+    from firstword.teachers.pretrained import PretrainedTeacher  # transformers takes seconds to import
+
+    dtype = torch.bfloat16 if bfloat16_is_faster(device.type) else torch.float32
+    return PretrainedTeacher(str(name if is_hub_name(name) else folder), device, dtype)

@@ -1,0 +1,52 @@
+"""A teacher's output, whole or cut down to its likeliest tokens."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+_NOTHING = -20.0  # the log of no mass: mild, as KL(student || teacher) multiplies it by what the student puts there
+
+
+class Posteriors(NamedTuple):
+    ids: Tensor
+    """(..., T, K): the classes kept."""
+    log_probs: Tensor
+    """(..., T, K)"""
+    log_rest: Tensor
+    """(..., T): the mass of the classes dropped."""
+
+    @classmethod
+    def of(cls, log_probs: Tensor, top_k: int | None = None) -> Posteriors:
+        """From (T, C) log-probabilities; all of them, unless `top_k` is given."""
+        frames, classes = log_probs.shape
+        if top_k is None or top_k >= classes:
+            return cls(torch.arange(classes).expand(frames, -1), log_probs, torch.full((frames,), _NOTHING))
+        kept, ids = log_probs.topk(top_k)
+        return cls(ids, kept, log_probs.scatter(1, ids, -math.inf).logsumexp(1).clamp(min=_NOTHING))
+
+    def dense(self, classes: int) -> Tensor:
+        """(..., T, C) log-probabilities, with the dropped mass spread evenly over the dropped classes."""
+        each = self.log_rest - math.log(max(classes - self.ids.shape[-1], 1))
+        return each[..., None].expand(*each.shape, classes).scatter(-1, self.ids, self.log_probs).log_softmax(-1)
+
+    def best(self) -> NDArray[np.int64]:
+        """(T,) the likeliest class of each frame."""
+        return self.ids.gather(1, self.log_probs.argmax(1, keepdim=True))[:, 0].numpy()
+
+    def at(self, frames: NDArray[np.int64]) -> Posteriors:
+        index = torch.from_numpy(frames)
+        return Posteriors(self.ids[index], self.log_probs[index], self.log_rest[index])
+
+    def with_blank_frame(self) -> Posteriors:
+        """With one more frame at the end, certain of the blank, which is class 0."""
+        kept = self.ids.shape[1]
+        log_probs = torch.full((1, kept), _NOTHING)
+        log_probs[0, 0] = 0
+        frame = (torch.arange(kept)[None], log_probs, torch.full((1,), _NOTHING))
+        return Posteriors(*(torch.cat(pair) for pair in zip(self, frame, strict=True)))

@@ -1,0 +1,1 @@
+"""One training loop, the recognition task that it runs, and typed recipes."""

@@ -1,0 +1,118 @@
+"""The recognition task: what the loop needs to train a teacher or a student."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from firstword.data.tokens import Tokenizer
+from firstword.data.utterance import Utterance
+from firstword.evaluation.scoring import character_errors
+from firstword.models.config import NetworkConfig
+from firstword.models.frontend import with_margins
+from firstword.models.network import Network
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.samples import SAMPLE_RATE
+from firstword.runtime.text import Speller
+from firstword.teachers.cache import TeacherOutputs
+from firstword.teachers.retime import spikes
+from firstword.training.batches import Batch, Labelled, collate, label
+from firstword.training.objective import Objective
+from firstword.training.recipe import Recipe
+from firstword.training.sampling import Example, Examples, Failure, draws
+from firstword.training.selection import UNREADABLE, LeftOut
+
+_STATISTICS_CLIPS = 200
+
+
+class Recognition:
+    def __init__(
+        self,
+        recipe: Recipe,
+        train: dict[Utterance, float],
+        valid: dict[Utterance, float],
+        tokenizer: Tokenizer,
+        teacher: TeacherOutputs | None = None,
+        streaming: bool = True,
+    ) -> None:
+        """`train` and `valid` give each utterance's seconds. Without `streaming`, the model is a teacher."""
+        self._recipe, self._train, self._valid = recipe, train, valid
+        self._tokenizer, self._teacher = tokenizer, teacher
+        self._tail_samples = recipe.flush_ms * SAMPLE_RATE // 1000 if streaming else 0
+        self.left_out = LeftOut("training", len(train))
+
+        torch.manual_seed(recipe.seed)
+        convolution = "causal" if streaming else recipe.teacher.convolution
+        encoder = recipe.encoder.model_copy(update={"convolution": convolution})
+        self.network = Network(NetworkConfig(classes=len(tokenizer.tokens), encoder=encoder, decoder=recipe.decoder))
+        self._fit_norm()
+        self._objective = Objective(self.network, recipe, streaming)
+        self.objective: nn.Module = self._objective
+
+    def _fit_norm(self) -> None:
+        utterances = list(self._train)[:: max(len(self._train) // _STATISTICS_CLIPS, 1)]
+        clips = (loaded.samples for loaded in map(self._load, utterances) if isinstance(loaded, Example))
+        features = [self.network.filterbank(with_margins(torch.tensor(clip)[None]))[0] for clip in clips if len(clip)]
+        if features:  # if no clip can be read, the first epoch says so
+            self.network.norm.fit(torch.cat(features))
+
+    def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Batch]]:
+        recipe = self._recipe
+        examples = Examples(list(self._train), recipe.augment, recipe.seed, recipe.data.workers)
+        order = draws(list(self._train.values()), recipe.train.batch_seconds, recipe.seed, epoch, batch)
+        for draw, loaded in examples.load(order):
+            if draw.index == 0:
+                self.left_out.report()
+            if items := self._labelled(loaded, self.left_out):
+                yield draw.epoch, draw.index, collate(items)
+
+    def validate(self) -> dict[str, float]:
+        """The loss, and the character error rate of greedy search, at the chunk that the model will run with."""
+        speller = Speller(self._tokenizer.tokens)
+        references, hypotheses, loss, frames = [], [], 0.0, 0
+        for items in self._valid_batches:
+            batch = collate(items)
+            losses, log_probs = self._objective.losses_and_output(batch)
+            loss += losses["loss"].item() * int(batch.frames.sum())
+            frames += int(batch.frames.sum())
+            for item, best, count in zip(items, log_probs.argmax(2).cpu().numpy(), batch.frames, strict=True):
+                references.append(speller.text(item.label))
+                hypotheses.append(speller.text(spikes(best[:count])[0]))
+        return {"loss": loss / frames, "error": character_errors(references, hypotheses).rate}
+
+    @cached_property
+    def _valid_batches(self) -> list[list[Labelled]]:
+        left_out = LeftOut("validation", len(self._valid))
+        utterances = sorted(self._valid, key=self._valid.__getitem__)
+        items = self._labelled([self._load(utterance, self._tail_samples) for utterance in utterances], left_out)
+        left_out.report()
+        batches: list[list[Labelled]] = []
+        for item in items:
+            seconds = len(item.example.samples) / SAMPLE_RATE
+            if not batches or (len(batches[-1]) + 1) * seconds > self._recipe.train.batch_seconds:
+                batches.append([])
+            batches[-1].append(item)
+        return batches
+
+    @staticmethod
+    def _load(utterance: Utterance, tail_samples: int = 0) -> Example | Failure:
+        try:
+            clip = utterance.load()
+        except FirstwordError as error:
+            return Failure(utterance, str(error))
+        return Example(utterance, clip, np.pad(clip.samples, (0, tail_samples)))
+
+    def _labelled(self, loaded: list[Example | Failure], left_out: LeftOut) -> list[Labelled]:
+        items = []
+        for example in loaded:
+            if isinstance(example, Failure):
+                left_out.add(example.utterance, UNREADABLE, example.message)
+            elif (item := label(example, self._tokenizer, self._teacher)) is None:
+                left_out.add(example.utterance, "with more tokens than 40 ms frames")
+            else:
+                items.append(item)
+        return items

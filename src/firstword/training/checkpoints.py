@@ -1,0 +1,88 @@
+"""A training run's saved state: safetensors files, each written whole or not at all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import safetensors
+import safetensors.torch
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+
+from firstword.files import staged
+from firstword.runtime.errors import FirstwordError, first_line
+
+
+class Position(BaseModel):
+    """How far a run has come."""
+
+    format_version: Literal[1] = 1
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0
+    """The epoch's next batch."""
+    seconds: float = 0.0
+    curves: list[dict[str, float]] = Field(default_factory=list)
+    best: list[tuple[float, int]] = Field(default_factory=list)
+    """Validation error and step of the snapshots kept for averaging."""
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._last = folder / "last.safetensors"
+
+    def save(self, model: nn.Module, optimizer: torch.optim.Optimizer, position: Position) -> None:
+        tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+        for index, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
+        _write(self._last, tensors, {"position": position.model_dump_json()})
+        wanted = {self._snapshot(step) for _, step in position.best}
+        for stale in set(self._folder.glob("step-*.safetensors")) - wanted:  # only now does nothing refer to them
+            stale.unlink()
+
+    def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> Position:
+        if not self._last.exists():
+            return Position()
+        with _explained(self._last), safetensors.safe_open(self._last, "pt") as file:
+            position = Position.model_validate_json(file.metadata()["position"])
+            model.load_state_dict({name: file.get_tensor(f"model/{name}") for name in model.state_dict()})
+            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            for key in file.offset_keys():
+                if key.startswith("optimizer/"):
+                    _, index, name = key.split("/")
+                    state[int(index)][name] = file.get_tensor(key).clone()
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        return position
+
+    def snapshot(self, model: nn.Module, step: int) -> None:
+        _write(self._snapshot(step), model.state_dict(), {})
+
+    def average(self, steps: Sequence[int]) -> dict[str, Tensor]:
+        total: dict[str, Tensor] = {}
+        for path in map(self._snapshot, steps):
+            with _explained(path):
+                for name, tensor in safetensors.torch.load_file(path).items():
+                    total[name] = total.get(name, 0) + tensor.double()
+        return {name: (tensor / len(steps)).float() for name, tensor in total.items()}
+
+    def _snapshot(self, step: int) -> Path:
+        return self._folder / f"step-{step}.safetensors"
+
+
+def _write(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    with staged(path) as stage:
+        stage.write_bytes(safetensors.torch.save({k: v.contiguous() for k, v in tensors.items()}, metadata))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+        raise FirstwordError(f"{path}: damaged, or from a later firstword ({first_line(error)})") from error

@@ -1,0 +1,163 @@
+"""The training loop. It knows nothing of speech: a task brings the model, the batches and the losses."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Protocol
+
+import torch
+from accelerate import Accelerator
+from torch import nn
+from torch.utils.tensorboard import SummaryWriter
+
+from firstword.models.precision import bfloat16_is_faster
+from firstword.progress import clock, note, track
+from firstword.runtime.errors import FirstwordError
+from firstword.training.checkpoints import Checkpoints, Position
+from firstword.training.recipe import Train
+
+_CURVE_POINTS = 100
+_REPORT_EVERY_S = 120  # a checkpoint and a line of progress come at least this often
+_MOST_BAD_STEPS = 20
+
+
+class Task(Protocol):
+    objective: nn.Module
+    """Holds all the weights. Called on a batch, it returns named losses; "loss" is minimised."""
+
+    def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Any]]:
+        """Endless (epoch, index, batch), from the given place on, and the same on every call."""
+        ...
+
+    def validate(self) -> dict[str, float]:
+        """Named figures; "error" ranks checkpoints."""
+        ...
+
+
+def learning_rate(step: int, settings: Train) -> float:
+    """For steps 1 to `settings.steps`. A run cut short by --steps still warms up for only a quarter of them."""
+    warmup = max(min(settings.warmup_steps, settings.steps // 4), 1)
+    if step <= warmup:
+        return settings.learning_rate * step / warmup
+    if settings.schedule == "inverse_sqrt":
+        return settings.learning_rate * math.sqrt(warmup / step)
+    return settings.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (settings.steps - warmup + 1))) / 2
+
+
+class Trainer:
+    """Every random choice follows from the seed and the step, so a resumed run equals an unbroken one."""
+
+    def __init__(self, name: str, task: Task, settings: Train, seed: int, out: Path) -> None:
+        self._name, self._task, self._settings, self._seed = name, task, settings, seed
+        self._logs = out / "logs" / name
+        self._checkpoints = Checkpoints(out / "checkpoints" / name)
+        self._accelerator = Accelerator(mixed_precision="no")  # its own setting is fixed for a whole process
+        device = self._accelerator.device.type
+        bfloat16 = bfloat16_is_faster(device) if settings.precision == "auto" else settings.precision == "bfloat16"
+        self._autocast = torch.autocast(device, torch.bfloat16, enabled=bfloat16)
+        self.hardware = f"{device}, {'bfloat16' if bfloat16 else 'float32'}"
+
+        parameters = list(task.objective.to(self._accelerator.device).parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim == 2], "weight_decay": settings.weight_decay},
+            {"params": [p for p in parameters if p.ndim != 2], "weight_decay": 0.0},
+        ]
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self._model, self._optimizer = self._accelerator.prepare(task.objective, optimizer)
+        self._parameters = parameters
+        self._bad_steps = 0
+
+    def run(self) -> Position:
+        """Train, or carry on from the last checkpoint. The task's model is left with the final weights."""
+        settings = self._settings
+        at = self._checkpoints.restore(self._task.objective, self._optimizer)
+        resumed = f", resuming after step {at.step}" if at.step else ""
+        note(f"{self._name}: {settings.steps} steps on {self.hardware}{resumed}")
+        batches = self._task.batches(at.epoch, at.batch)
+        recent: dict[str, list[float]] = defaultdict(list)
+        reported_step, reported_time = at.step, time.monotonic()
+
+        with SummaryWriter(self._logs, purge_step=at.step + 1) as board:
+            for step in track(range(at.step + 1, settings.steps + 1), self._name):
+                at.epoch, index, batch = next(batches)
+                at.step, at.batch = step, index + 1
+                losses = self._step(step, batch)
+                for key, value in losses.items():
+                    recent[key].append(value)
+
+                point: dict[str, float] = {}
+                if self._is_due(step, _CURVE_POINTS):
+                    point = {key: fmean(values) for key, values in recent.items()}
+                    point["learning_rate"] = learning_rate(step, settings)
+                    recent.clear()
+                if self._is_due(step, settings.validations):
+                    point |= {f"valid_{key}": value for key, value in self._validate().items()}
+                    at.best = sorted([*at.best, (point["valid_error"], step)], key=_rank)[: settings.average]
+                    self._checkpoints.snapshot(self._task.objective, step)
+                for key, value in point.items():
+                    board.add_scalar(key, value, step)
+                if point:
+                    at.curves.append({"step": step} | {k: v for k, v in point.items() if math.isfinite(v)})
+
+                elapsed = time.monotonic() - reported_time
+                if "valid_error" in point or elapsed > _REPORT_EVERY_S:
+                    at.seconds += elapsed
+                    self._checkpoints.save(self._task.objective, self._optimizer, at)
+                    left = clock(elapsed / (step - reported_step) * (settings.steps - step))
+                    figures = [f"loss {losses['loss']:.3f}"] if losses else []
+                    figures += [f"validation error {point['valid_error']:.1%}"] if "valid_error" in point else []
+                    note(f"{self._name}: step {step}/{settings.steps}, {', '.join(figures)}, {left} left")
+                    reported_step, reported_time = step, reported_time + elapsed
+        self._settle(at)
+        return at
+
+    def _is_due(self, step: int, times: int) -> bool:
+        """True at `times` evenly spread steps, the last one among them."""
+        return step * times // self._settings.steps > (step - 1) * times // self._settings.steps
+
+    def _step(self, step: int, batch: Any) -> dict[str, float]:
+        torch.manual_seed(hash((self._seed, step, self._accelerator.process_index)))
+        for group in self._optimizer.param_groups:
+            group["lr"] = learning_rate(step, self._settings)
+        with self._autocast:
+            losses = self._model(batch)
+        self._optimizer.zero_grad()
+        self._accelerator.backward(losses["loss"])
+        if not self._accelerator.clip_grad_norm_(self._parameters, self._settings.clip).isfinite():
+            self._bad_steps += 1
+            if self._bad_steps > _MOST_BAD_STEPS:
+                raise FirstwordError(f"{self._name}: training diverged at step {step}; lower train.learning_rate")
+            note(f"{self._name}: step {step} is skipped, as its gradient is not finite")
+            return {}
+        self._optimizer.step()
+        self._bad_steps = 0
+        return {key: value.item() for key, value in losses.items()}
+
+    def _validate(self) -> dict[str, float]:
+        self._model.eval()
+        with torch.no_grad(), self._autocast:
+            figures = self._task.validate()
+        self._model.train()
+        return figures
+
+    def _settle(self, at: Position) -> None:
+        """Take the mean of the best checkpoints; or the best alone, if the mean validates worse."""
+        steps = [step for _, step in at.best]
+        self._task.objective.load_state_dict(self._checkpoints.average(steps))
+        error = self._validate()["error"]
+        if error > at.best[0][0]:
+            error, steps = at.best[0][0], steps[:1]
+            self._task.objective.load_state_dict(self._checkpoints.average(steps))
+        kept = f"step {steps[0]}" if len(steps) == 1 else f"the mean of {len(steps)} checkpoints"
+        note(f"{self._name}: kept {kept}, validation error {error:.1%}, after {clock(at.seconds)}")
+        self._task.objective.cpu().eval()
+
+
+def _rank(checkpoint: tuple[float, int]) -> tuple[float, int]:
+    error, step = checkpoint
+    return error, -step

@@ -1,0 +1,133 @@
+"""Every setting of a run. docs/recipes.md explains each."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from firstword.data.augment import Augment
+from firstword.losses.delayed import Direction
+from firstword.models.attention import Chunking
+from firstword.models.config import DecoderConfig, EncoderConfig, Settings
+from firstword.models.frontend import FRAME_MS
+from firstword.runtime.bundle import Decoding
+
+
+def _whole_frames(milliseconds: int) -> int:
+    if milliseconds % FRAME_MS:
+        raise ValueError(f"must be a multiple of the {FRAME_MS} ms frame, not {milliseconds}")
+    return milliseconds
+
+
+FramesMs = Annotated[int, Field(ge=0, le=60_000), AfterValidator(_whole_frames)]
+
+
+class Data(Settings):
+    transcripts: bool = True
+    max_seconds: PositiveFloat = 40.0
+    valid_utterances: PositiveInt = 300
+    workers: NonNegativeInt = 0
+
+
+class Tokens(Settings):
+    kind: Literal["characters", "sentencepiece"] = "characters"
+    size: int = Field(500, ge=4)
+
+
+class Streaming(Settings):
+    chunk_ms: FramesMs = 40
+    left_context_ms: FramesMs = 2560
+    dynamic_chunks: bool = False
+
+    @model_validator(mode="after")
+    def _whole_chunks(self) -> Streaming:
+        if not 0 < self.chunk_ms <= self.left_context_ms or self.left_context_ms % self.chunk_ms:
+            raise ValueError(
+                f"left_context_ms ({self.left_context_ms}) must be a multiple of chunk_ms ({self.chunk_ms}), above 0"
+            )
+        return self
+
+    @property
+    def chunking(self) -> Chunking:
+        return Chunking(self.chunk_ms // FRAME_MS, self.left_context_ms // FRAME_MS)
+
+
+class Loss(Settings):
+    ctc_weight: float = Field(0.3, gt=0, le=1)
+    """The paper's lambda; the attention decoder has the rest."""
+    reverse_weight: float = Field(0.3, ge=0, le=1)
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+
+
+class Distill(Settings):
+    weight: NonNegativeFloat = 1.0
+    """The paper's alpha."""
+    tab_ms: FramesMs = 80
+    min_delay_ms: FramesMs = 0
+    direction: Direction = "teacher_student"
+    cache: bool = True
+    cache_file: str | None = None
+    cache_top_k: PositiveInt = 8
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Distill:
+        if self.min_delay_ms > self.tab_ms:
+            raise ValueError(f"min_delay_ms ({self.min_delay_ms}) must not exceed tab_ms ({self.tab_ms})")
+        return self
+
+
+class Train(Settings):
+    steps: PositiveInt = 10_000
+    batch_seconds: PositiveFloat = 120.0
+    learning_rate: PositiveFloat = 2e-3
+    warmup_steps: NonNegativeInt = 1000
+    schedule: Literal["cosine", "inverse_sqrt"] = "cosine"
+    weight_decay: NonNegativeFloat = 0.01
+    clip: PositiveFloat = 5.0
+    validations: PositiveInt = 20
+    average: PositiveInt = 4
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+
+
+class OwnTeacher(Settings):
+    """How the teacher that we train differs from the student."""
+
+    steps: PositiveInt | None = None
+    convolution: Literal["causal", "centred"] = "centred"
+    dynamic_chunks: bool = False
+
+
+class Recipe(Settings):
+    seed: NonNegativeInt = 0
+    data: Data = Data()
+    tokens: Tokens = Tokens()
+    encoder: EncoderConfig = EncoderConfig()
+    decoder: DecoderConfig = DecoderConfig()
+    streaming: Streaming = Streaming()
+    augment: Augment = Augment()
+    loss: Loss = Loss()
+    distill: Distill = Distill()
+    train: Train = Train()
+    teacher: OwnTeacher = OwnTeacher()
+    decoding: Decoding = Decoding()
+    licences: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _student_can_stream(self) -> Recipe:
+        if self.encoder.convolution != "causal":
+            raise ValueError("encoder.convolution: a student's must be causal; teacher.convolution sets the teacher's")
+        return self
+
+    @property
+    def flush_ms(self) -> int:
+        """The delay that training allows, and 400 ms for a teacher, or an undistilled student, that fires late."""
+        return self.distill.tab_ms + 400

@@ -1,0 +1,100 @@
+"""Reads a recipe: a built-in one or a YAML file, then `key=value` settings on top."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from firstword.files import open_text
+from firstword.runtime.errors import FirstwordError, first_line, first_problem
+from firstword.training.recipe import Recipe
+
+BUILT_IN = Path(__file__).parent.parent / "recipes"
+
+
+def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe:
+    """`steps` applies to every model that the run trains."""
+    fields = _read(name, Path(), ())
+    if steps is not None:
+        fields = _merged(fields, {"train": {"steps": steps}, "teacher": {"steps": steps}})
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise FirstwordError(f"--set {setting}: expected key=value, such as distill.tab_ms=80")
+        fields = _merged(fields, _nested(key.strip(), _parse(text, f"--set {setting}"), f"--set {setting}"))
+    try:
+        return Recipe.model_validate(fields)
+    except ValidationError as error:
+        raise FirstwordError(f"recipe {name}: {first_problem(error)}") from error
+
+
+def _read(name: str, beside: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
+    path = built_in.get(name) or beside / Path(name).expanduser()
+    if not path.is_file():
+        raise FirstwordError(f"recipe {name}: no such file, and the built-in recipes are {', '.join(built_in)}")
+    if path.resolve() in children:
+        raise FirstwordError(f"{path}: it is its own base")
+    with open_text(path) as lines:
+        fields = _parse("".join(lines), str(path)) or {}
+    if not isinstance(fields, dict):
+        raise FirstwordError(f"{path}: a recipe is a YAML mapping of `key: value`")
+    base = fields.pop("base", None)
+    merged = {} if base is None else _read(str(base), path.parent, (*children, path.resolve()))
+    for key, value in fields.items():
+        merged = _merged(merged, _nested(str(key), value, str(path)))
+    return merged
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML lets a repeated key silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise FirstwordError(f"{source}{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise FirstwordError(f"{source}: not valid YAML: {first_line(error)}") from error
+
+
+def _nested(key: str, value: Any, source: str) -> dict[str, Any]:
+    """`a.b`, 1 as {"a": {"b": 1}}; an unknown key is refused here, where its source is known."""
+    known = _dotted(Recipe().model_dump())
+    if value is None and any(name.startswith(f"{key}.") for name in known):
+        return {}  # a section whose lines are all commented out
+    for name in _dotted({key: value}):
+        if name not in known and not any(other.startswith(f"{name}.") for other in known):
+            same_ending = [other for other in known if other.endswith(f".{name.rpartition('.')[2]}")]
+            close = difflib.get_close_matches(name, same_ending, 1, 0) or difflib.get_close_matches(name, known, 1)
+            hint = f"did you mean {close[0]}?" if close else "docs/recipes.md lists the keys"
+            raise FirstwordError(f"{source}: unknown key {name}; {hint}")
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return dict(value)
+
+
+def _dotted(fields: dict[Any, Any]) -> list[str]:
+    """The names of the leaves. A recipe is two levels deep."""
+    sections = ((str(key), value if isinstance(value, dict) else None) for key, value in fields.items())
+    return [name for key, value in sections for name in ([f"{key}.{leaf}" for leaf in value] if value else [key])]
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    both = {key for key in changes if isinstance(base.get(key), dict) and isinstance(changes[key], dict)}
+    return base | {key: base[key] | value if key in both else value for key, value in changes.items()}

@@ -1,0 +1,88 @@
+"""Decides which utterances a run can use, and says what it left out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from firstword.data.utterance import Utterance
+from firstword.progress import note, track
+from firstword.runtime.audio import duration_s
+from firstword.runtime.errors import FirstwordError
+from firstword.training.recipe import Data
+
+UNREADABLE = "unreadable"
+
+
+class LeftOut:
+    """Counts utterances by the reason that they cannot be used."""
+
+    def __init__(self, purpose: str, total: int) -> None:
+        self._purpose, self._total = purpose, total
+        self._examples: dict[str, str] = {}
+        self._reasons: dict[Utterance, str] = {}
+        self._reported = 0
+
+    def add(self, utterance: Utterance, reason: str, detail: str | None = None) -> None:
+        self._reasons[utterance] = reason
+        self._examples.setdefault(reason, detail or utterance.id)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts: dict[str, int] = defaultdict(int)
+        for reason in self._reasons.values():
+            counts[reason] += 1
+        return dict(counts)
+
+    def report(self) -> None:
+        """Say so if there are more than before, and stop if they are most of the corpus."""
+        if len(self._reasons) == self._reported:
+            return
+        self._reported = len(self._reasons)
+        reasons = "; ".join(f"{count} {reason} ({self._examples[reason]})" for reason, count in self.counts.items())
+        summary = f"{self._reported} of {self._total} {self._purpose} utterances"
+        if 2 * self._reported > self._total:
+            raise FirstwordError(f"{summary} cannot be used: {reasons}")
+        note(f"left out {summary}: {reasons}")
+
+
+def usable(utterances: Sequence[Utterance], purpose: str, data: Data, has_teacher: bool) -> dict[Utterance, float]:
+    """The utterances that can be learned from, with their lengths in seconds."""
+    left_out = LeftOut(purpose, len(utterances))
+    seconds: dict[Utterance, float] = {}
+    file_seconds = {}
+    for utterance in track(utterances, f"reading {purpose} audio"):
+        if not data.transcripts:
+            utterance = replace(utterance, text=None)
+        if utterance.text is None and not has_teacher:
+            left_out.add(utterance, "without a transcript, which only a --teacher can make up for")
+            continue
+        try:
+            if utterance.path not in file_seconds:
+                file_seconds[utterance.path] = duration_s(utterance.path)
+        except FirstwordError as error:
+            left_out.add(utterance, UNREADABLE, str(error))
+            continue
+        length = min(utterance.end_s or float("inf"), file_seconds[utterance.path]) - utterance.start_s
+        if length <= 0:
+            left_out.add(utterance, "with no audio")
+        elif length > data.max_seconds:
+            left_out.add(utterance, f"longer than data.max_seconds={data.max_seconds:g}")
+        else:
+            seconds[utterance] = length
+    left_out.report()
+    return seconds
+
+
+def decodable(utterances: Sequence[Utterance], purpose: str) -> list[Utterance]:
+    """Those whose audio decodes to its end. Training finds the others as it goes; a report must not meet one."""
+    left_out, sound = LeftOut(purpose, len(utterances)), []
+    for utterance in utterances:
+        try:
+            utterance.load()
+            sound.append(utterance)
+        except FirstwordError as error:
+            left_out.add(utterance, UNREADABLE, str(error))
+    left_out.report()
+    return sound
