@@ -47,15 +47,27 @@ class FeatureEdit(NamedTuple):
         return cls(np.arange(frames), np.ones(frames, bool), np.ones(MELS, bool))
 
 
-def vary_samples(samples: Samples, augment: Augment, rng: np.random.Generator) -> tuple[Samples, int]:
-    """The clip at another level, with silence around it and perhaps hiss; and the frames added before it."""
-    lead, tail = rng.integers(augment.silence_ms // FRAME_MS + 1, size=2) * (rng.random(2) < 0.5)
-    gain = 10 ** (rng.uniform(-1, 1) * augment.gain_db / 20)
-    varied = np.pad(samples * np.float32(gain), (lead * FRAME_SAMPLES, tail * FRAME_SAMPLES))
+class Pacing(NamedTuple):
+    """The changes to a clip's length. A batch shares them, so that little of it is padding."""
+
+    speed: float
+    lead_frames: int
+    tail_frames: int
+
+    @classmethod
+    def draw(cls, augment: Augment, rng: np.random.Generator) -> Pacing:
+        lead, tail = rng.integers(augment.silence_ms // FRAME_MS + 1, size=2) * (rng.random(2) < 0.5)
+        return cls(augment.speeds[rng.integers(len(augment.speeds))], int(lead), int(tail))
+
+
+def vary_samples(samples: Samples, pacing: Pacing, augment: Augment, rng: np.random.Generator) -> Samples:
+    """The clip at another level, with silence around it and perhaps hiss."""
+    gain = np.float32(10 ** (rng.uniform(-1, 1) * augment.gain_db / 20))
+    varied = np.pad(samples * gain, (pacing.lead_frames * FRAME_SAMPLES, pacing.tail_frames * FRAME_SAMPLES))
     if rng.random() < augment.hiss_share:
         level = 10 ** (rng.uniform(*_HISS_DBFS) / 20) * min(float(np.abs(varied).max(initial=0)) * 2, 1)
         varied += (rng.random(len(varied), np.float32) - 0.5) * np.float32(level * 12**0.5)
-    return varied, int(lead)
+    return varied
 
 
 def edit_features(frames: int, augment: Augment, rng: np.random.Generator) -> FeatureEdit:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from firstword.models.conformer import Depthwise
+from firstword.models.frontend import WINDOW, Spectrum
 from firstword.models.network import Network
 
 OPSET, IR_VERSION = 18, 9
@@ -70,6 +71,17 @@ class WindowSum(nn.Module):
         return (frames.index_select(1, windows.flatten()).unflatten(1, windows.shape) * self.taps).sum(2) + self.bias
 
 
+class SpectrumProduct(nn.Module):
+    """The spectrum as one float32 product, which is several times faster than ONNX Runtime's DFT."""
+
+    def __init__(self, spectrum: Spectrum) -> None:
+        super().__init__()
+        self.basis = nn.Parameter(torch.cat(spectrum(torch.eye(WINDOW, dtype=torch.float64)), 1).float())
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, ...]:
+        return (windows @ self.basis).split(self.basis.shape[1] // 2, -1)
+
+
 def lowered(network: Network) -> Network:
     network = copy.deepcopy(network).eval()
     for parent in list(network.modules()):
@@ -80,6 +92,8 @@ def lowered(network: Network) -> Network:
                 setattr(parent, name, PatchProduct(layer))
             elif isinstance(layer, Depthwise):
                 setattr(parent, name, WindowSum(layer))
+            elif isinstance(layer, Spectrum):
+                setattr(parent, name, SpectrumProduct(layer))
     return network
 
 

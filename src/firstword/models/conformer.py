@@ -46,6 +46,17 @@ class EncoderState(NamedTuple):
         return EncoderState(ages, blocks)
 
 
+class Dropout(nn.Dropout):
+    """Takes four masks from each random number: on a CPU, nn.Dropout's draws cost a tenth of a small model's step."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        if not (self.training and self.p and frames.is_cpu):
+            return super().forward(frames)
+        draws = torch.empty(frames.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: frames.numel()].view(frames.shape) >= int(self.p * 2**16) - 2**15
+        return frames * kept.view(torch.uint8).to(frames.dtype) / (1 - self.p)
+
+
 class FrozenBatchNorm(nn.Module):
     """Batch norm with its statistics folded in, so that no frame depends on its batch."""
 
@@ -112,7 +123,7 @@ class Block(nn.Module):
         self.convolution = Convolution(config)
         self.after = FeedForward(config.width, config.feed_forward)
         self.norm = nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(
         self, frames: Tensor, layout: Layout, real: Tensor | None, state: BlockState | None

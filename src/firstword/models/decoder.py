@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from firstword.models.attention import HIDDEN, sinusoids
 from firstword.models.config import NetworkConfig
-from firstword.models.conformer import FeedForward
+from firstword.models.conformer import Dropout, FeedForward
 
 EDGE = 0
 """The CTC blank, which no transcript contains, starts and ends each sequence."""
@@ -40,7 +40,7 @@ class DecoderBlock(nn.Module):
         self.own = Attention(config.encoder.width, config.encoder.heads)
         self.cross = Attention(config.encoder.width, config.encoder.heads)
         self.feed_forward = FeedForward(config.encoder.width, config.decoder.feed_forward)
-        self.dropout = nn.Dropout(config.encoder.dropout)
+        self.dropout = Dropout(config.encoder.dropout)
 
     def forward(self, tokens: Tensor, future: Tensor, encoded: Tensor, padding: Tensor | None) -> Tensor:
         tokens = tokens + self.dropout(self.own(tokens, None, future))

@@ -36,25 +36,32 @@ def with_margins(samples: Tensor) -> Tensor:
     return torch.cat([samples[:, :LEFT_SAMPLES].flip(1), samples], 1)
 
 
+class Spectrum(nn.Module):
+    """Kaldi's steps from a window of samples to its Fourier transform. All of them are linear."""
+
+    window: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        povey = torch.hann_window(WINDOW, periodic=False, dtype=torch.float64) ** 0.85
+        self.register_buffer("window", (povey * 32768).float(), persistent=False)
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """(..., 400) to real and imaginary parts (..., 256)."""
+        centred = windows - windows.mean(-1, keepdim=True)
+        emphasised = centred.add(centred.roll(1, -1), alpha=-_PREEMPHASIS)  # the window zeroes the sample that wraps
+        spectrum = torch.fft.rfft(emphasised * self.window, _FFT)[..., : _FFT // 2]
+        return spectrum.real, spectrum.imag
+
+
 class Filterbank(nn.Module):
-    """Kaldi's log-mel filterbank as sherpa-onnx sets it: int16 scale, no dither, 20 to 7600 Hz.
+    """Kaldi's log-mel filterbank as sherpa-onnx sets it: int16 scale, no dither, 20 to 7600 Hz."""
 
-    Removing the mean, pre-emphasis, the Povey window and the Fourier transform are all linear, so they are one
-    matrix, which any ONNX runtime multiplies quickly.
-    """
-
-    transform: Tensor
     mel_weights: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        frame = torch.eye(WINDOW, dtype=torch.float64) * 32768
-        frame = frame - frame.mean(1, keepdim=True)
-        frame = frame - _PREEMPHASIS * torch.cat([frame[:, :1], frame[:, :-1]], 1)
-        frame = frame * torch.hann_window(WINDOW, periodic=False, dtype=torch.float64) ** 0.85
-        spectrum = torch.fft.rfft(frame, _FFT)[:, : _FFT // 2]
-        self.register_buffer("transform", torch.cat([spectrum.real, spectrum.imag], 1).float(), persistent=False)
-
+        self.spectrum = Spectrum()
         bins = torch.log1p(torch.arange(_FFT // 2, dtype=torch.float64)[:, None] * (16000 / _FFT) / 700)
         edges = torch.linspace(math.log1p(_LOW_HZ / 700), math.log1p(_HIGH_HZ / 700), MELS + 2, dtype=torch.float64)
         triangles = (1 - (bins - edges[1:-1]).abs() / (edges[1] - edges[0])).clamp(min=0)
@@ -63,7 +70,7 @@ class Filterbank(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         """(B, N) in [-1, 1] to (B, 1 + (N - 400) // 160, 80)."""
         with torch.autocast(samples.device.type, enabled=False):
-            real, imaginary = (samples.unfold(1, WINDOW, HOP) @ self.transform).split(_FFT // 2, -1)
+            real, imaginary = self.spectrum(samples.unfold(1, WINDOW, HOP))
             energies = (real * real + imaginary * imaginary) @ self.mel_weights
             return energies.clamp(min=torch.finfo(torch.float32).eps).log()
 

@@ -6,6 +6,7 @@ data: {workers: 8, valid_utterances: 2000}
 train:
   steps: 340000       # 360 epochs of 150 hours
   batch_seconds: 576  # 128 utterances of 4.5 s
+  optimizer: adamw
   learning_rate: 0.001
   warmup_steps: 25000
   schedule: inverse_sqrt

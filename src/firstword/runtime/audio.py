@@ -29,7 +29,7 @@ def read_file(path: Path, start_s: float = 0.0, end_s: float | None = None) -> I
 def read_stdin(raw_rate: int | None = None) -> Iterator[Block]:
     """Decode standard input as it arrives: any container, or with `raw_rate`, headerless 16-bit mono PCM."""
     # FFmpeg would otherwise wait for seconds of a live pipe before it names the format.
-    options = {"protocol_whitelist": "pipe", "probesize": "32", "max_size": "1024"}
+    options = {"protocol_whitelist": "pipe", "probesize": "32", "max_probe_packets": "1", "max_size": "1024"}
     if raw_rate is not None:
         options["sample_rate"] = str(check_rate(raw_rate))
     with (
@@ -63,7 +63,7 @@ def _open_file(path: Path) -> Iterator[av.container.InputContainer]:
         if stat.S_ISREG(status.st_mode) and status.st_size == 0:
             raise FirstwordError("the file is empty")
         # The prefix keeps a name from being read as a URL; the list keeps a playlist from reaching the network.
-        options = {"protocol_whitelist": "file"}
+        options = {"protocol_whitelist": "file", "max_probe_packets": "1"}
         with av.open(f"file:{path}", mode="r", container_options=options, metadata_errors="ignore") as container:
             yield container
 
@@ -86,7 +86,7 @@ def _decode(container: av.container.InputContainer, start_s: float, end_s: float
     if not container.streams.audio:
         raise FirstwordError("it has no sound track")
     stream = container.streams.audio[0]
-    to_planar_float = av.AudioResampler("fltp")
+    to_planar_float = av.AudioResampler("fltp", threads=1)
     origin = stream.start_time or 0
     position: int | None = 0  # in samples of the file's own rate; unknown just after a seek
     if start_s > _PREROLL_S and stream.time_base:

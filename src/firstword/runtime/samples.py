@@ -50,7 +50,9 @@ class Resampler:
 
     def __init__(self, sample_rate: int) -> None:
         self.sample_rate = sample_rate
-        self._filter = None if sample_rate == SAMPLE_RATE else av.AudioResampler("flt", "mono", SAMPLE_RATE)
+        self._filter = None
+        if sample_rate != SAMPLE_RATE:  # left to itself, FFmpeg would start a thread pool for every stream
+            self._filter = av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)
         self.delay_s = 0.0 if self._filter is None else 17 / min(sample_rate, SAMPLE_RATE)
 
     def process(self, samples: Samples) -> Samples:

@@ -74,7 +74,7 @@ class PretrainedTeacher:
 
         self.name = name if is_hub_name(name) else Path(name).resolve().name
         self.tokenizer = PretrainedTokenizer(tokenizer, model.config.vocab_size, model.config.pad_token_id)
-        settings = [json.loads((self._features.to_json_string())), self.tokenizer.tokens]
+        settings = [json.loads(self._features.to_json_string()), self.tokenizer.tokens]
         self.fingerprint = fingerprint(model, json.dumps(settings, sort_keys=True))
         self._model = model.to(device, dtype).eval()
         probe = np.random.default_rng(0).uniform(-0.1, 0.1, 2 * _PROBE_SAMPLES).astype(np.float32)

@@ -1,1 +1,7 @@
 """One training loop, the recognition task that it runs, and typed recipes."""
+
+import os
+
+# PyTorch's CPU kernels are compiled for each shape. The default cache of 1,024 holds fewer than an epoch's batches
+# need, and compiling them again takes a third of a small model's step. It is read before the first kernel runs.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")

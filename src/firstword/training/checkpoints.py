@@ -10,9 +10,9 @@ from typing import Literal
 
 import safetensors
 import safetensors.torch
-import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from firstword.files import staged
 from firstword.runtime.errors import FirstwordError, first_line
@@ -37,27 +37,29 @@ class Checkpoints:
         self._folder = folder
         self._last = folder / "last.safetensors"
 
-    def save(self, model: nn.Module, optimizer: torch.optim.Optimizer, position: Position) -> None:
+    def save(self, model: nn.Module, optimizers: Sequence[Optimizer], position: Position) -> None:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-        for index, state in optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
+        for number, optimizer in enumerate(optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
         _write(self._last, tensors, {"position": position.model_dump_json()})
         wanted = {self._snapshot(step) for _, step in position.best}
         for stale in set(self._folder.glob("step-*.safetensors")) - wanted:  # only now does nothing refer to them
             stale.unlink()
 
-    def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> Position:
+    def restore(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> Position:
         if not self._last.exists():
             return Position()
         with _explained(self._last), safetensors.safe_open(self._last, "pt") as file:
             position = Position.model_validate_json(file.metadata()["position"])
             model.load_state_dict({name: file.get_tensor(f"model/{name}") for name in model.state_dict()})
-            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-            for key in file.offset_keys():
-                if key.startswith("optimizer/"):
-                    _, index, name = key.split("/")
-                    state[int(index)][name] = file.get_tensor(key).clone()
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+            for number, optimizer in enumerate(optimizers):
+                state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+                for key in file.offset_keys():
+                    if key.startswith(f"optimizer{number}/"):
+                        _, index, name = key.split("/")
+                        state[int(index)][name] = file.get_tensor(key).clone()
+                optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         return position
 
     def snapshot(self, model: nn.Module, step: int) -> None:

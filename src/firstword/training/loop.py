@@ -19,6 +19,7 @@ from firstword.models.precision import bfloat16_is_faster
 from firstword.progress import clock, note, track
 from firstword.runtime.errors import FirstwordError
 from firstword.training.checkpoints import Checkpoints, Position
+from firstword.training.optimizers import make_optimizers
 from firstword.training.recipe import Train
 
 _CURVE_POINTS = 100
@@ -62,20 +63,15 @@ class Trainer:
         self._autocast = torch.autocast(device, torch.bfloat16, enabled=bfloat16)
         self.hardware = f"{device}, {'bfloat16' if bfloat16 else 'float32'}"
 
-        parameters = list(task.objective.to(self._accelerator.device).parameters())
-        groups = [
-            {"params": [p for p in parameters if p.ndim == 2], "weight_decay": settings.weight_decay},
-            {"params": [p for p in parameters if p.ndim != 2], "weight_decay": 0.0},
-        ]
-        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        self._model, self._optimizer = self._accelerator.prepare(task.objective, optimizer)
-        self._parameters = parameters
+        self._parameters = list(task.objective.to(self._accelerator.device).parameters())
+        optimizers = make_optimizers(task.objective, settings, torch.bfloat16 if bfloat16 else torch.float32)
+        self._model, *self._optimizers = self._accelerator.prepare(task.objective, *optimizers)
         self._bad_steps = 0
 
     def run(self) -> Position:
         """Train, or carry on from the last checkpoint. The task's model is left with the final weights."""
         settings = self._settings
-        at = self._checkpoints.restore(self._task.objective, self._optimizer)
+        at = self._checkpoints.restore(self._task.objective, self._optimizers)
         resumed = f", resuming after step {at.step}" if at.step else ""
         note(f"{self._name}: {settings.steps} steps on {self.hardware}{resumed}")
         batches = self._task.batches(at.epoch, at.batch)
@@ -107,7 +103,7 @@ class Trainer:
                 elapsed = time.monotonic() - reported_time
                 if "valid_error" in point or elapsed > _REPORT_EVERY_S:
                     at.seconds += elapsed
-                    self._checkpoints.save(self._task.objective, self._optimizer, at)
+                    self._checkpoints.save(self._task.objective, self._optimizers, at)
                     left = clock(elapsed / (step - reported_step) * (settings.steps - step))
                     figures = [f"loss {losses['loss']:.3f}"] if losses else []
                     figures += [f"validation error {point['valid_error']:.1%}"] if "valid_error" in point else []
@@ -122,11 +118,9 @@ class Trainer:
 
     def _step(self, step: int, batch: Any) -> dict[str, float]:
         torch.manual_seed(hash((self._seed, step, self._accelerator.process_index)))
-        for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate(step, self._settings)
         with self._autocast:
             losses = self._model(batch)
-        self._optimizer.zero_grad()
+        self._model.zero_grad()
         self._accelerator.backward(losses["loss"])
         if not self._accelerator.clip_grad_norm_(self._parameters, self._settings.clip).isfinite():
             self._bad_steps += 1
@@ -134,7 +128,10 @@ class Trainer:
                 raise FirstwordError(f"{self._name}: training diverged at step {step}; lower train.learning_rate")
             note(f"{self._name}: step {step} is skipped, as its gradient is not finite")
             return {}
-        self._optimizer.step()
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate(step, self._settings)
+            optimizer.step()
         self._bad_steps = 0
         return {key: value.item() for key, value in losses.items()}
 

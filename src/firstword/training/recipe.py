@@ -88,6 +88,7 @@ class Distill(Settings):
 class Train(Settings):
     steps: PositiveInt = 10_000
     batch_seconds: PositiveFloat = 120.0
+    optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: PositiveFloat = 2e-3
     warmup_steps: NonNegativeInt = 1000
     schedule: Literal["cosine", "inverse_sqrt"] = "cosine"

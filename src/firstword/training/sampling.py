@@ -13,7 +13,7 @@ from lhotse import CutSet, MonoCut
 from lhotse.dataset import DynamicBucketingSampler
 from torch.utils.data import DataLoader, Dataset
 
-from firstword.data.augment import Augment, FeatureEdit, edit_features, vary_samples
+from firstword.data.augment import Augment, FeatureEdit, Pacing, edit_features, vary_samples
 from firstword.data.utterance import Clip, Utterance
 from firstword.models.frontend import SUBSAMPLING, frame_count
 from firstword.runtime.errors import FirstwordError
@@ -67,7 +67,7 @@ def draws(seconds: Sequence[float], batch_seconds: float, seed: int, epoch: int,
 
 
 class Examples(Dataset[tuple[Draw, list[Example | Failure]]]):
-    """An utterance's augmentation depends on the seed and the epoch, never on its batch or loading process."""
+    """Augmentation depends on the seed and the place in the epoch, never on the loading process."""
 
     def __init__(self, utterances: Sequence[Utterance], augment: Augment, seed: int, workers: int) -> None:
         self._utterances, self._augment, self._seed, self._workers = utterances, augment, seed, workers
@@ -78,12 +78,12 @@ class Examples(Dataset[tuple[Draw, list[Example | Failure]]]):
         return iter(DataLoader(self, batch_size=None, sampler=batches, num_workers=self._workers, collate_fn=_as_is))
 
     def __getitem__(self, draw: Draw) -> tuple[Draw, list[Example | Failure]]:
-        return draw, [self._example(draw.epoch, member) for member in draw.members]
+        rng = np.random.default_rng([self._seed, draw.epoch, draw.index])
+        pacing = Pacing.draw(self._augment, rng)
+        return draw, [self._example(member, pacing, rng) for member in draw.members]
 
-    def _example(self, epoch: int, member: int) -> Example | Failure:
-        utterance, augment = self._utterances[member], self._augment
-        rng = np.random.default_rng([self._seed, epoch, member])
-        speed = augment.speeds[rng.integers(len(augment.speeds))]
+    def _example(self, member: int, pacing: Pacing, rng: np.random.Generator) -> Example | Failure:
+        utterance, augment, speed = self._utterances[member], self._augment, pacing.speed
         clip = self._clips.get((member, speed))
         if clip is None:
             try:
@@ -93,9 +93,9 @@ class Examples(Dataset[tuple[Draw, list[Example | Failure]]]):
             if clip.samples.nbytes <= self._room_bytes:
                 self._clips[member, speed] = clip
                 self._room_bytes -= clip.samples.nbytes
-        samples, lead_frames = vary_samples(clip.samples, augment, rng)
+        samples = vary_samples(clip.samples, pacing, augment, rng)
         edit = edit_features(max(frame_count(len(samples)), 1) * SUBSAMPLING, augment, rng)
-        return Example(utterance, clip, samples, lead_frames, edit)
+        return Example(utterance, clip, samples, pacing.lead_frames, edit)
 
 
 def _as_is(loaded: object) -> object:

@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import play, run_firstword, text_of, write_folder, write_random_bundle
+from hypothesis import settings
+
+import firstword
+from firstword.data.corpus import read_corpus
+from firstword.demo import TEST
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SPEECH = Path(os.environ.get("FIRSTWORD_TEST_SPEECH", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """What `firstword demo --json` printed. FIRSTWORD_TEST_DEMO names a folder in which to keep the run."""
+    out = os.environ.get("FIRSTWORD_TEST_DEMO") or tmp_path_factory.mktemp("demo")
+    done = run_firstword("demo", "--out", out, "--json", text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout) | {"stderr": done.stderr}
+
+
+@pytest.fixture(scope="session")
+def bundle(demo):
+    return Path(demo["model"])
+
+
+@pytest.fixture(scope="session")
+def model(bundle):
+    return firstword.load(bundle, precision="int8")
+
+
+@pytest.fixture(scope="session")
+def clips(model):
+    """(utterance, samples) for the demo's test sentences that its student gets right."""
+    loaded = [(utterance, utterance.load().samples) for utterance in read_corpus(TEST, "test")]
+    right = [(utterance, samples) for utterance, samples in loaded if text_of(play(model, samples)) == utterance.text]
+    assert len(right) >= 30
+    return right
+
+
+@pytest.fixture(scope="session")
+def random_bundle(tmp_path_factory):
+    """(folder, network): random weights, 160 ms chunks, no decoder."""
+    folder = tmp_path_factory.mktemp("random") / "model"
+    return folder, write_random_bundle(folder)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def speech(tmp_path_factory):
+    """Real speech, in its publishers' layouts."""
+    if not (SPEECH / "unpack").is_file():
+        pytest.skip("real speech is not part of the repository; FIRSTWORD_TEST_SPEECH names the folder of archives")
+    folder = tmp_path_factory.mktemp("speech")
+    names = ["aishell", "alignments", "librispeech-dev"]
+    subprocess.run([sys.executable, SPEECH / "unpack", folder, *names], check=True, capture_output=True)
+    return folder

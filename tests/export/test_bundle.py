@@ -1,0 +1,53 @@
+import numpy as np
+import onnx
+import pytest
+from helpers import masked_pass, noise, write_random_bundle
+
+import firstword
+from firstword.export import lowering
+from firstword.export.parity import check_bundle
+from firstword.files import staged
+from firstword.models.attention import Chunking
+from firstword.runtime.engine import Engine
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_200_chained_steps_match_pytorch(random_bundle, batch):
+    folder, network = random_bundle
+    audio = np.stack([noise(200 * 2560, seed, level=0.3**seed) / 5 for seed in range(batch)])
+    got = firstword.load(folder, precision="float32").engine.run_clips(audio)[0]
+    for row, samples in zip(got, audio, strict=True):
+        np.testing.assert_allclose(row, masked_pass(network, samples, Chunking(4, 8)), atol=1e-3)
+
+
+def test_an_export_that_differs_fails_and_leaves_nothing(tmp_path, monkeypatch):
+    forward = lowering.WindowSum.forward
+    monkeypatch.setattr(lowering.WindowSum, "forward", lambda self, frames: forward(self, frames.flip(1)))
+    with pytest.raises(firstword.FirstwordError, match="export failed"), staged(tmp_path / "model") as stage:
+        write_random_bundle(stage)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_check_sees_a_fault_that_shows_only_late_in_one_row_of_a_batch(random_bundle, monkeypatch):
+    step = Engine.step
+
+    def forgetful(self, rows, windows):
+        if len(rows) == 3 and self._offsets[rows[2]] == 700:
+            self._offsets[rows[2]] += 1
+        return step(self, rows, windows)
+
+    monkeypatch.setattr(Engine, "step", forgetful)
+    with pytest.raises(firstword.FirstwordError, match=r"encoder\.onnx differs"):
+        check_bundle(*random_bundle)
+
+
+def test_int8_weights_cannot_saturate_a_cpu_without_vnni(bundle):
+    stored = map(onnx.numpy_helper.to_array, onnx.load(bundle / "encoder.int8.onnx").graph.initializer)
+    largest = max(int(np.abs(weight).max()) for weight in stored if weight.dtype == np.int8)
+    assert 2 * 255 * largest < 2**15
+    assert (bundle / "encoder.int8.onnx").stat().st_size < 0.6 * (bundle / "encoder.onnx").stat().st_size
+
+
+def test_a_bundle_holds_no_local_path(bundle):
+    for file in bundle.iterdir():
+        assert not any(part.encode() in file.read_bytes() for part in (str(bundle.parent), "site-packages", '.py"'))

@@ -1,0 +1,102 @@
+"""What several test files need."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import torch
+
+from firstword import Final
+from firstword.data.corpus import read_corpus
+from firstword.demo import TRAIN
+from firstword.export.bundle import describe, write_bundle
+from firstword.models.attention import Chunking
+from firstword.models.config import DecoderConfig, EncoderConfig, NetworkConfig
+from firstword.models.frontend import with_margins
+from firstword.models.network import Network
+from firstword.runtime.bundle import Decoding
+
+FIRSTWORD = str(Path(sys.executable).with_name("firstword"))
+
+MINIATURE = [
+    *("encoder.blocks=1", "encoder.width=32", "encoder.feed_forward=32", "encoder.subsampling_channels=4"),
+    *("decoder.feed_forward=32", "train.batch_seconds=8", "train.validations=2", "train.precision=float32"),
+]
+"""Settings for runs that test the machinery, not accuracy."""
+
+
+def as_options(settings):
+    return [part for setting in settings for part in ("--set", setting)]
+
+
+def run_firstword(*arguments, **options):
+    return subprocess.run([FIRSTWORD, *map(str, arguments)], capture_output=True, check=False, **options)
+
+
+def random_network(classes=12, decoder_blocks=1, **changes):
+    torch.manual_seed(0)
+    sizes = {"blocks": 2, "width": 32, "heads": 2, "feed_forward": 48, "subsampling_channels": 4, "kernel": 5}
+    decoder = DecoderConfig(blocks=decoder_blocks, feed_forward=32)
+    network = Network(NetworkConfig(classes=classes, encoder=EncoderConfig(**sizes | changes), decoder=decoder))
+    for parameter in network.parameters():  # biases start at zero, which would hide a mistake in their use
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    network.norm.mean.fill_(15)
+    network.norm.scale.fill_(0.25)
+    return network.eval()
+
+
+def write_random_bundle(folder):
+    network = random_network(decoder_blocks=0)
+    tokens = ["<blk>", "<unk>", "▁", *"abcdef", *"你好吗"]
+    write_bundle(folder, network, describe(network, tokens, Chunking(4, 8), 160, Decoding(), {}))
+    return network
+
+
+@torch.no_grad()
+def masked_pass(network, samples, chunking=None):
+    return network(network.features(with_margins(torch.tensor(samples)[None])), chunking).log_probs[0].numpy()
+
+
+def noise(samples, seed=0, level=0.1):
+    return (np.random.default_rng(seed).standard_normal(samples) * level).astype(np.float32)
+
+
+def play(model, samples, block=None, sample_rate=16000, **options):
+    """Every event of one stream."""
+    stream, block = model.stream(**options), block or max(len(samples), 1)
+    starts = range(0, len(samples), block)
+    return [e for start in starts for e in stream.accept(samples[start : start + block], sample_rate)] + stream.finish()
+
+
+def finals(events):
+    return [event for event in events if isinstance(event, Final)]
+
+
+def words_of(events):
+    return [word for final in finals(events) for word in final.words]
+
+
+def text_of(events):
+    return " ".join(word.text for word in words_of(events))
+
+
+def write_folder(folder, count=12, transcripts=True):
+    """The first demo sentences as a folder of WAV files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for utterance in read_corpus(TRAIN, "train")[:count]:
+        soundfile.write(folder / f"{utterance.id}.wav", utterance.load().samples, 16000)
+        if transcripts:
+            (folder / f"{utterance.id}.txt").write_text(utterance.text)
+    return folder
+
+
+def write_list(path, lines):
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from helpers import MINIATURE, noise, random_network
+
+from firstword.data.augment import Augment, edit_features
+from firstword.data.tokens import Characters
+from firstword.data.utterance import Clip, Utterance
+from firstword.teachers.cache import TeacherOutputs
+from firstword.training.asr import Recognition
+from firstword.training.batches import collate, label
+from firstword.training.objective import Objective
+from firstword.training.recipe_files import load_recipe
+from firstword.training.sampling import Example
+
+TOKENIZER = Characters.learn(["ab"])
+RECIPE = load_recipe("small", [*MINIATURE, "distill.weight=2"])
+
+
+class SpikeAtFrameThree:
+    tokenizer, frame_samples = TOKENIZER, 640
+
+    def log_probs(self, samples):
+        logits = torch.tensor([[5.0, 0, 0, 0]]).repeat(len(samples) // 640, 1)
+        logits[3, 2] = 9
+        return logits.log_softmax(1)
+
+
+def example(samples, text, lead=0, tail=0):
+    padded = np.pad(samples, (lead * 640, tail * 640))
+    return Example(Utterance("a", Path("a"), text), Clip(samples, ""), padded, lead)
+
+
+def test_a_clip_too_short_for_its_label_is_skipped_and_counted(tmp_path):
+    seconds = {}
+    for frames in 3, 4:
+        soundfile.write(tmp_path / f"{frames}.wav", noise(frames * 640), 16000)
+        seconds[Utterance(str(frames), tmp_path / f"{frames}.wav", "aab")] = frames * 0.04
+    task = Recognition(load_recipe("small", [*MINIATURE, "augment.speeds=[1]"]), seconds, seconds, TOKENIZER)
+    _, _, batch = next(task.batches(0, 0))
+    assert batch.label_lengths.tolist() == [3]
+    assert task.left_out.counts == {"with more tokens than 40 ms frames": 1}
+
+
+@pytest.mark.parametrize(("samples", "text"), [(noise(4 * 640), "aab"), (noise(3000), ""), (np.zeros(3000, "f"), "ab")])
+def test_a_tight_fit_an_empty_label_and_silence_have_finite_gradients(samples, text):
+    objective = Objective(random_network(classes=4), RECIPE, streaming=True)
+    losses = objective(collate([label(example(samples, text), TOKENIZER, TeacherOutputs(SpikeAtFrameThree()))]))
+    losses["loss"].backward()
+    assert 0 < losses["loss"] < 100
+    assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
+    torch.testing.assert_close(losses["loss"], 0.3 * losses["ctc"] + 0.7 * losses["attention"] + 2 * losses["distill"])
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_a_quiet_clips_loss_does_not_depend_on_loud_neighbours(streaming):
+    network = random_network(classes=4, dropout=0, convolution="causal" if streaming else "centred")
+    objective, teacher = Objective(network, RECIPE, streaming).train(), TeacherOutputs(SpikeAtFrameThree())
+    clips = [example(noise(5001, level=1e-3), "ab"), example(noise(30000, level=0.9), "abba" * 3)]
+    items = [label(clip, TOKENIZER, teacher) for clip in clips]
+
+    def total(items):
+        batch = collate(items)
+        return torch.stack(list(objective(batch).values())) * batch.frames.sum()
+
+    torch.testing.assert_close(total(items), total(items[:1]) + total(items[1:]), rtol=1e-4, atol=0)
+
+
+def test_added_silence_moves_the_teachers_targets_with_the_audio():
+    item = label(example(noise(6 * 640), None, lead=2, tail=1), TOKENIZER, TeacherOutputs(SpikeAtFrameThree()))
+    assert item.targets.best().tolist() == [0, 0, 0, 0, 0, 2, 0, 0, 0]
+    assert item.label == [2]
+
+
+def test_dynamic_chunks_are_half_full_context_and_half_1_to_25_frames():
+    torch.manual_seed(0)
+    objective = Objective(random_network(), load_recipe("small", ["streaming.dynamic_chunks=true"]), streaming=True)
+    drawn = [objective._next_chunking() for _ in range(2000)]
+    assert drawn.count(None) == pytest.approx(1000, abs=100)
+    assert {chunking.chunk_frames for chunking in drawn if chunking} == set(range(1, 26))
+    assert objective.eval()._next_chunking() == (1, 64)
+
+
+def test_substitution_copies_only_from_the_past_and_masks_keep_their_limits():
+    edits = [edit_features(300, Augment(), np.random.default_rng(seed)) for seed in range(100)]
+    assert all((edit.source <= np.arange(300)).all() and edit.source.min() >= 0 for edit in edits)
+    assert 45 < max((edit.source != np.arange(300)).sum() for edit in edits) <= 90
+    assert 50 < max((~edit.kept_frames).sum() for edit in edits) <= 100
+    assert 10 < max((~edit.kept_bins).sum() for edit in edits) <= 20
