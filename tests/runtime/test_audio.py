@@ -21,7 +21,15 @@ def encode(path, codec):
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.wav", "pcm_s24le"), ("a.wav", "pcm_u8"), ("a.flac", "flac"), ("a.opus", "libopus"), ("a.mp3", "libmp3lame"), ("a.m4a", "aac"), ("a.webm", "libopus")],
+    [
+        ("a.wav", "pcm_s24le"),
+        ("a.wav", "pcm_u8"),
+        ("a.flac", "flac"),
+        ("a.opus", "libopus"),
+        ("a.mp3", "libmp3lame"),
+        ("a.m4a", "aac"),
+        ("a.webm", "libopus"),
+    ],
 )
 def test_a_file_and_a_span_of_it_give_the_sound_at_the_right_time(tmp_path, name, codec):
     encode(tmp_path / name, codec)

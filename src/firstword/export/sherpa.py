@@ -42,10 +42,10 @@ class _Step(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Positions are relative, so the offset and the size go unused; sherpa-onnx binds inputs by position."""
         slots = self.chunking.left_frames
-        blocks = [
-            BlockState(*memory.chunk(2, -1), history[0].transpose(1, 2))
-            for memory, history in zip(attn_cache.split(1), conv_cache.split(1), strict=True)
-        ]
+        blocks = []
+        for memory, history in zip(attn_cache.split(1), conv_cache.split(1), strict=True):
+            keys, values = memory.chunk(2, -1)
+            blocks.append(BlockState(keys, values, history[0].transpose(1, 2)))
         state = EncoderState(torch.arange(slots, 0, -1) * attn_mask[0, :, :slots], blocks)
         log_probs, _, added = self.network(self.network.norm(x), self.chunking, state=state)
         # One shift of the stacked cache copies less than `state.after` would, block by block.

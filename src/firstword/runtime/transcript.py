@@ -79,7 +79,8 @@ class Transcript:
 
     def end(self, keep_last_word: bool = False) -> list[Event]:
         """Close the utterance. A forced endpoint may fall inside a word, so that word opens the next one."""
-        tokens, kept = self._choose(), ()
+        tokens = self._choose()
+        kept: Tokens = ()
         spelled = self._speller.words(token.id for token in tokens)
         if keep_last_word and len(spelled) > 1 and spelled[-2][2] < spelled[-1][1]:
             kept = tokens[spelled.pop()[1] :]

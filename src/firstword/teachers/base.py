@@ -17,9 +17,11 @@ class Teacher(Protocol):
     """Fit to store in a bundle: it holds no local path."""
     fingerprint: str
     """Changes whenever the outputs could."""
-    tokenizer: Tokenizer
     frame_samples: int
     """Samples at 16 kHz from one output frame to the next."""
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
 
     def log_probs(self, samples: Samples) -> Tensor:
         """(T, C) float32 on the CPU, for one whole clip. Clips are never batched, as padding changes some models."""

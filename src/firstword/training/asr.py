@@ -65,10 +65,10 @@ class Recognition:
         examples = Examples(list(self._train), recipe.augment, recipe.seed, recipe.data.workers)
         order = draws(list(self._train.values()), recipe.train.batch_seconds, recipe.seed, epoch, batch)
         for draw, loaded in examples.load(order):
-            if draw.index == 0:
+            if draw.batch == 0:
                 self.left_out.report()
             if items := self._labelled(loaded, self.left_out):
-                yield draw.epoch, draw.index, collate(items)
+                yield draw.epoch, draw.batch, collate(items)
 
     def validate(self) -> dict[str, float]:
         """The loss, and the character error rate of greedy search, at the chunk that the model will run with."""

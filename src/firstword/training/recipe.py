@@ -92,7 +92,7 @@ class Train(Settings):
     learning_rate: PositiveFloat = 2e-3
     warmup_steps: NonNegativeInt = 1000
     schedule: Literal["cosine", "inverse_sqrt"] = "cosine"
-    weight_decay: NonNegativeFloat = 0.01
+    weight_decay: NonNegativeFloat = 0.05
     clip: PositiveFloat = 5.0
     validations: PositiveInt = 20
     average: PositiveInt = 4

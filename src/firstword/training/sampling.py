@@ -40,7 +40,7 @@ class Failure(NamedTuple):
 
 class Draw(NamedTuple):
     epoch: int
-    index: int
+    batch: int
     members: list[int]
 
 
@@ -78,7 +78,7 @@ class Examples(Dataset[tuple[Draw, list[Example | Failure]]]):
         return iter(DataLoader(self, batch_size=None, sampler=batches, num_workers=self._workers, collate_fn=_as_is))
 
     def __getitem__(self, draw: Draw) -> tuple[Draw, list[Example | Failure]]:
-        rng = np.random.default_rng([self._seed, draw.epoch, draw.index])
+        rng = np.random.default_rng([self._seed, draw.epoch, draw.batch])
         pacing = Pacing.draw(self._augment, rng)
         return draw, [self._example(member, pacing, rng) for member in draw.members]
 
