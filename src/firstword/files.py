@@ -13,6 +13,11 @@ from firstword.runtime.errors import FirstwordError
 MAX_LINE_CHARS = 1_000_000
 
 
+def user_path(name: str | Path) -> Path:
+    """With `~` expanded. Path.expanduser would raise on a file named "~a.wav"."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """A UTF-8 file's lines that are not blank, stripped, with their numbers."""
     with open_text(path) as lines:

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from firstword.files import user_path
 from firstword.runtime.errors import FirstwordError, first_line
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def load(model: str | Path, *, threads: int = 1, precision: Precision | None = N
 
 def bundle_folder(model: str | Path) -> Path:
     """The local folder of a bundle, downloaded if need be. A run's folder stands for the bundle in it."""
-    folder = Path(model).expanduser()
+    folder = user_path(model)
     if not is_hub_name(model):
         return folder / "model" if (folder / "model" / "model.json").is_file() else folder
 

@@ -28,6 +28,13 @@ def test_a_folder_as_people_save_it(tmp_path):
     assert read(tmp_path) == [("a", "hello there"), ("x/a", None), ("x/b.1", "")]
 
 
+def test_names_that_differ_only_in_case_keep_their_own_transcripts(tmp_path):
+    make(tmp_path, {"Ab.wav": "", "Ab.txt": "one", "aB.wav": "", "aB.txt": "two", "ab.wav": ""})
+    if len(list(tmp_path.iterdir())) < 5:
+        pytest.skip("this file system ignores case")
+    assert read(tmp_path) == [("Ab", "one"), ("aB", "two"), ("ab", None)]
+
+
 def test_librispeech_gives_only_the_split_asked_for(tmp_path):
     for speaker, subset in enumerate(["train-clean-100", "dev-other", "test-clean"]):
         chapter = f"LibriSpeech/{subset}/{speaker}/7/{speaker}-7"

@@ -31,6 +31,11 @@ def test_the_interval_is_the_binomial_one_and_pairing_narrows_it():
     assert errors.interval_of_difference(errors) == (0, 0)
 
 
+def test_ftd_takes_the_first_character_whose_end_is_known():
+    heard = [Word("今", 0, 0, 0.5, 1), Word("天", 0, 0, 1.25, 1)]
+    assert measure_delays([[WordEnd("今", None), WordEnd("天", 1.0)]], [heard], 0).first == [250]
+
+
 def test_delay_counts_correct_words_only_and_the_papers_figures_leave_out_the_lookahead():
     reference = [WordEnd("a", 1.0), WordEnd("b", 2.0), WordEnd("c", 3.0)]
     heard = [[("A", 1.1), ("x", 2.5), ("c", 2.95)], [("b", 2.3)], []]

@@ -48,6 +48,12 @@ def test_a_folder_of_other_files_or_in_use_is_refused(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
+def test_a_setting_that_was_refused_can_be_corrected_in_the_same_folder(corpus, tmp_path):
+    with pytest.raises(FirstwordError, match=r"raise tokens\.size"):
+        train_teacher(job(corpus, tmp_path, "tokens.kind=sentencepiece", "tokens.size=5"))
+    assert train_teacher(job(corpus, tmp_path, "tokens.kind=sentencepiece", "tokens.size=60")).is_dir()
+
+
 def test_unusable_files_are_counted_and_most_of_them_stops_the_run(corpus, tmp_path, capsys):
     damaged = shutil.copytree(corpus, tmp_path / "damaged")
     (damaged / "train-000.wav").write_bytes(b"")

@@ -55,6 +55,12 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
         load_audio(tmp_path / "a.wav")
 
 
+def test_a_span_past_the_end_is_an_error_not_silence(tmp_path):
+    soundfile.write(tmp_path / "a.wav", SWEEP, 16000)
+    with pytest.raises(FirstwordError, match="ends before the span"):
+        load_audio(tmp_path / "a.wav", 1500, 3000)
+
+
 def test_damage_in_the_middle_of_a_file_is_an_error_not_a_gap(tmp_path):
     soundfile.write(tmp_path / "a.flac", noise(64000), 16000)
     data = bytearray((tmp_path / "a.flac").read_bytes())

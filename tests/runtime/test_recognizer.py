@@ -19,6 +19,7 @@ import firstword
 from firstword import FirstwordError
 from firstword.data.ctm import read_ctm
 from firstword.demo import ALIGNMENTS
+from firstword.evaluation.scoring import word_errors
 from firstword.export.graphs import chunking_of
 from firstword.models.config import NetworkConfig
 from firstword.runtime.text import Speller
@@ -135,6 +136,13 @@ def test_a_phrase_said_again_after_an_endpoint_is_whole(model, clips, mode):
     twice = np.concatenate([samples, np.zeros(32000, np.float32), samples])
     assert [final.text for final in finals(play(model, twice, **mode))] == [utterance.text] * 2
     assert len(finals(play(model, twice, endpoint_s=3, **mode))) == 1
+
+
+@pytest.mark.parametrize("gap_s", [0, 0.3, 1.5, 4])
+def test_speech_that_follows_other_speech_is_recognised_as_well(model, clips, gap_s):
+    joined = np.concatenate([np.pad(samples, (0, int(gap_s * 16000))) for _, samples in clips[:30]])
+    said = " ".join(utterance.text for utterance, _ in clips[:30])
+    assert word_errors([said], [text_of(play(model, joined))]).rate < 0.1
 
 
 @pytest.mark.parametrize("rate", [22050, 44100, 48000])

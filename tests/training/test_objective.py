@@ -11,7 +11,7 @@ from firstword.data.tokens import Characters
 from firstword.data.utterance import Clip, Utterance
 from firstword.teachers.cache import TeacherOutputs
 from firstword.training.asr import Recognition
-from firstword.training.batches import collate, label
+from firstword.training.batches import TOO_SHORT, UNKNOWN_TOKENS, Labeller, collate
 from firstword.training.objective import Objective
 from firstword.training.recipe_files import load_recipe
 from firstword.training.sampling import Example
@@ -24,9 +24,12 @@ class SpikeAtFrameThree:
     tokenizer, frame_samples = TOKENIZER, 640
 
     def log_probs(self, samples):
-        logits = torch.tensor([[5.0, 0, 0, 0]]).repeat(len(samples) // 640, 1)
+        logits = torch.tensor([[5.0, 0, 0, 0]]).repeat(-(-len(samples) // 640), 1)
         logits[3, 2] = 9
         return logits.log_softmax(1)
+
+
+LABELLER = Labeller(TOKENIZER, TeacherOutputs(SpikeAtFrameThree()))
 
 
 def example(samples, text, lead=0, tail=0):
@@ -42,13 +45,13 @@ def test_a_clip_too_short_for_its_label_is_skipped_and_counted(tmp_path):
     task = Recognition(load_recipe("small", [*MINIATURE, "augment.speeds=[1]"]), seconds, seconds, TOKENIZER)
     _, _, batch = next(task.batches(0, 0))
     assert batch.label_lengths.tolist() == [3]
-    assert task.left_out.counts == {"with more tokens than 40 ms frames": 1}
+    assert task.left_out.counts == {TOO_SHORT: 1}
 
 
 @pytest.mark.parametrize(("samples", "text"), [(noise(4 * 640), "aab"), (noise(3000), ""), (np.zeros(3000, "f"), "ab")])
 def test_a_tight_fit_an_empty_label_and_silence_have_finite_gradients(samples, text):
     objective = Objective(random_network(classes=4), RECIPE, streaming=True)
-    losses = objective(collate([label(example(samples, text), TOKENIZER, TeacherOutputs(SpikeAtFrameThree()))]))
+    losses = objective(collate([LABELLER.row(example(samples, text))]))
     losses["loss"].backward()
     assert 0 < losses["loss"] < 100
     assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
@@ -58,9 +61,9 @@ def test_a_tight_fit_an_empty_label_and_silence_have_finite_gradients(samples, t
 @pytest.mark.parametrize("streaming", [True, False])
 def test_a_quiet_clips_loss_does_not_depend_on_loud_neighbours(streaming):
     network = random_network(classes=4, dropout=0, convolution="causal" if streaming else "centred")
-    objective, teacher = Objective(network, RECIPE, streaming).train(), TeacherOutputs(SpikeAtFrameThree())
+    objective = Objective(network, RECIPE, streaming).train()
     clips = [example(noise(5001, level=1e-3), "ab"), example(noise(30000, level=0.9), "abba" * 3)]
-    items = [label(clip, TOKENIZER, teacher) for clip in clips]
+    items = [LABELLER.row(clip) for clip in clips]
 
     def total(items):
         batch = collate(items)
@@ -70,9 +73,30 @@ def test_a_quiet_clips_loss_does_not_depend_on_loud_neighbours(streaming):
 
 
 def test_added_silence_moves_the_teachers_targets_with_the_audio():
-    item = label(example(noise(6 * 640), None, lead=2, tail=1), TOKENIZER, TeacherOutputs(SpikeAtFrameThree()))
+    item = LABELLER.row(example(noise(6 * 640), None, lead=2, tail=1))
     assert item.targets.best().tolist() == [0, 0, 0, 0, 0, 2, 0, 0, 0]
     assert item.label == [2]
+
+
+def test_joined_clips_keep_their_targets_in_place():
+    rows = [LABELLER.row(example(noise(5 * 640 - 9, seed), None)) for seed in range(3)]
+    joined, odd = LABELLER.in_pairs(rows, gap_frames=1)
+    assert joined.targets.best().tolist() == [0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 2, 0]
+    np.testing.assert_array_equal(joined.samples[7 * 640 :], rows[1].samples)
+    assert joined.edit.source.tolist() == list(range(48))
+    assert odd is rows[2]
+
+
+@pytest.mark.parametrize(("texts", "tokens"), [(["a", "b a"], "a▁b▁a"), (["你好", "你"], "你好你"), (["a", ""], "a")])
+def test_joined_labels_get_a_space_only_where_words_would_run_together(texts, tokens):
+    tokenizer = Characters.learn(["a b 你好"])
+    labeller = Labeller(tokenizer, None)
+    (joined,) = labeller.in_pairs([labeller.row(example(noise(4000), text)) for text in texts], gap_frames=0)
+    assert "".join(tokenizer.tokens[token] for token in joined.label) == tokens
+
+
+def test_a_transcript_outside_the_vocabulary_is_not_trained_on():
+    assert LABELLER.row(example(noise(4000), "ab 42")) == UNKNOWN_TOKENS
 
 
 def test_dynamic_chunks_are_half_full_context_and_half_1_to_25_frames():

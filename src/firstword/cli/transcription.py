@@ -68,8 +68,12 @@ def transcribe(
 
 
 def _events(stream: Stream, blocks: Iterable[Block]) -> Iterator[Event]:
-    for samples, rate in blocks:
-        yield from stream.accept(samples, rate)
+    try:
+        for samples, rate in blocks:
+            yield from stream.accept(samples, rate)
+    except FirstwordError:
+        yield from stream.finish()  # live input cannot be read again, so the words before the damage still count
+        raise
     yield from stream.finish()
 
 

@@ -16,11 +16,11 @@ from firstword.models.config import Settings
 from firstword.models.frontend import FRAME_MS, FRAME_SAMPLES, MELS
 from firstword.runtime.samples import Samples
 
-_HISS_DBFS = (-90.0, -50.0)
+_HISS_DBFS = (-90.0, -35.0)
 
 
 class Augment(Settings):
-    """The defaults are U2++'s, with silence, level and hiss added: a live stream is no trimmed utterance."""
+    """The defaults are U2++'s, with silence, joining, level and hiss added: a live stream is no trimmed utterance."""
 
     speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = Field([0.9, 1.0, 1.1], min_length=1)
     time_masks: NonNegativeInt = 2
@@ -30,6 +30,8 @@ class Augment(Settings):
     substitutions: NonNegativeInt = 3
     substitution_ms: NonNegativeInt = 300
     silence_ms: NonNegativeInt = 400
+    join_share: float = Field(0.5, ge=0, le=1)
+    join_gap_ms: NonNegativeInt = 1200
     gain_db: NonNegativeFloat = 6.0
     hiss_share: float = Field(0.3, ge=0, le=1)
 
@@ -46,6 +48,13 @@ class FeatureEdit(NamedTuple):
     def none(cls, frames: int) -> FeatureEdit:
         return cls(np.arange(frames), np.ones(frames, bool), np.ones(MELS, bool))
 
+    def place(self, part: FeatureEdit, start: int) -> None:
+        """Take over the edit of a clip that begins at frame `start`, and its frequency masks for the whole."""
+        span = slice(start, start + len(part.source))
+        self.source[span] = part.source + start
+        self.kept_frames[span] = part.kept_frames
+        self.kept_bins[:] = part.kept_bins
+
 
 class Pacing(NamedTuple):
     """The changes to a clip's length. A batch shares them, so that little of it is padding."""
@@ -53,11 +62,14 @@ class Pacing(NamedTuple):
     speed: float
     lead_frames: int
     tail_frames: int
+    join_gap_frames: int | None
+    """None unless the clips are joined in pairs."""
 
     @classmethod
     def draw(cls, augment: Augment, rng: np.random.Generator) -> Pacing:
         lead, tail = rng.integers(augment.silence_ms // FRAME_MS + 1, size=2) * (rng.random(2) < 0.5)
-        return cls(augment.speeds[rng.integers(len(augment.speeds))], int(lead), int(tail))
+        gap = int(rng.random() ** 2 * augment.join_gap_ms) // FRAME_MS if rng.random() < augment.join_share else None
+        return cls(augment.speeds[rng.integers(len(augment.speeds))], int(lead), int(tail), gap)
 
 
 def vary_samples(samples: Samples, pacing: Pacing, augment: Augment, rng: np.random.Generator) -> Samples:

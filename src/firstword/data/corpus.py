@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import random
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
-from firstword.data.readers import AISHELL_TRANSCRIPT, AUDIO_SUFFIXES, read_aishell, read_data_list, read_folder
+from firstword.data.readers import AUDIO_SUFFIXES, Split, read_data_list, read_folder
 from firstword.data.utterance import Utterance
 from firstword.runtime.errors import FirstwordError
 
-Split = Literal["train", "dev", "test"]
-
-_SUBSET = re.compile(r"(train|dev|test)(-(clean|other)(-\d+)?)?")
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 0.05, 1000
 _SPEAKERS_TO_SPARE_ONE = 10
 
@@ -29,35 +24,11 @@ def read_corpus(path: Path, split: Split) -> list[Utterance]:
         raise FirstwordError(f"{path}: no such file or folder")
     if path.is_file() and path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give its folder, or a data.list")
-    utterances = list(read_data_list(path) if path.is_file() else _read_tree(path, split))
+    listing = path / "data.list" if path.is_dir() else path
+    utterances = list(read_data_list(listing) if listing.exists() else read_folder(path, split))
     if not utterances:
         raise FirstwordError(f"{path}: no audio found; give a folder of audio, LibriSpeech, AISHELL-1 or a data.list")
     return utterances
-
-
-def _read_tree(path: Path, split: Split) -> Iterator[Utterance]:
-    if (path / "data.list").is_file():
-        yield from read_data_list(path / "data.list")
-        return
-    for root in [path, *path.resolve().parents[:3]]:
-        if (root / AISHELL_TRANSCRIPT).is_file():
-            for subset in _subsets(path / "wav" if root == path else path, split):
-                yield from read_aishell(subset, root / AISHELL_TRANSCRIPT)
-            return
-    for subset in _subsets(path, split):
-        yield from read_folder(subset) if subset == path else _read_tree(subset, split)
-
-
-def _subsets(folder: Path, split: Split) -> list[Path]:
-    """The subfolders that hold `split`; or the folder itself, if it is not divided into splits."""
-    subsets = sorted(child for child in folder.glob("*") if child.is_dir() and _SUBSET.fullmatch(child.name.lower()))
-    if len({subset.name.lower().partition("-")[0] for subset in subsets}) < 2:
-        return [folder]
-    wanted = [subset for subset in subsets if subset.name.lower().startswith(split)]
-    if not wanted:
-        names = ", ".join(subset.name for subset in subsets)
-        raise FirstwordError(f"{folder}: it has no {split} split; name the folder that you mean ({names})")
-    return wanted
 
 
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:

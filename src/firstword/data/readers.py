@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from firstword.data.utterance import Utterance
-from firstword.files import read_lines
+from firstword.files import read_lines, user_path
+from firstword.progress import note
 from firstword.runtime.errors import FirstwordError, first_problem
 
 AUDIO_SUFFIXES = frozenset(
@@ -20,26 +23,31 @@ AUDIO_SUFFIXES = frozenset(
 AISHELL_TRANSCRIPT = Path("transcript/aishell_transcript_v0.8.txt")
 
 
-def read_folder(root: Path) -> Iterator[Utterance]:
-    """Audio at any depth. Its transcript is a `.txt` of the same stem, or a line of LibriSpeech's `*.trans.txt`."""
-    for files in _folders(root):
-        texts = {file.stem.lower(): file for file in files if file.suffix.lower() == ".txt"}
-        chapter = _table(file for stem, file in texts.items() if stem.endswith(".trans"))
-        for file in _audio(files):
+Split = Literal["train", "dev", "test"]
+
+_SUBSET = re.compile(r"(train|dev|test)(-(clean|other)(-\d+)?)?", re.IGNORECASE)
+
+
+def read_folder(root: Path, split: Split) -> Iterator[Utterance]:
+    """Audio at any depth, with transcripts in AISHELL-1's one table, LibriSpeech's `*.trans.txt`, or `.txt` files."""
+    table_of = functools.cache(lambda path: _table([path]))
+    for folder, files in _folders(root, split):
+        audio = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
+        tables = (parent / AISHELL_TRANSCRIPT for parent in folder.resolve().parents[:3])
+        if audio and (aishell := next(filter(Path.is_file, tables), None)):
+            yield from (Utterance(file.stem, file, table_of(aishell).get(file.stem), folder.name) for file in audio)
+            continue
+        exact = {file.stem: file for file in files if file.suffix.lower() == ".txt"}
+        stems = {file.stem for file in audio}
+        any_case = {stem.lower(): file for stem, file in exact.items() if stem not in stems}
+        chapter = _table(file for stem, file in exact.items() if stem.endswith(".trans"))
+        for file in audio:
             if file.stem in chapter:
                 yield Utterance(file.stem, file, chapter[file.stem], speaker=file.stem.partition("-")[0])
             else:
-                own = texts.get(file.stem.lower()) or texts.get(file.name.lower())
+                own = exact.get(file.stem) or any_case.get(file.stem.lower()) or any_case.get(file.name.lower())
                 text = " ".join(line for _, line in read_lines(own)) if own else None
                 yield Utterance(file.relative_to(root).with_suffix("").as_posix(), file, text)
-
-
-def read_aishell(folder: Path, transcript: Path) -> Iterator[Utterance]:
-    """AISHELL-1's `SPEAKER/*.wav` under `folder`. Some of its files have no transcript."""
-    texts = _table([transcript])
-    for files in _folders(folder):
-        for file in _audio(files):
-            yield Utterance(file.stem, file, texts.get(file.stem), speaker=file.parent.name)
 
 
 class _DataListLine(BaseModel):
@@ -76,26 +84,35 @@ def read_data_list(path: Path) -> Iterator[Utterance]:
                 f"{path}, line {number}: {first_problem(error)}; "
                 'each line of a data.list is like {"key": "a", "wav": "a.wav", "txt": "hello"}'
             ) from error
-        wav = Path(line.wav.replace("\\", "/")).expanduser()
+        wav = user_path(line.wav.replace("\\", "/"))
         if (path.parent / wav).exists() or not wav.exists():
             wav = path.parent / wav
         yield Utterance(line.key or wav.stem, wav, line.txt, line.speaker, line.start, line.end)
 
 
-def _folders(root: Path) -> Iterator[list[Path]]:
-    """The files of each folder under `root`, in a stable order, leaving out hidden ones such as macOS's `._*`."""
+def _folders(root: Path, split: Split) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder under `root` and its files, in a stable order, leaving out hidden ones such as macOS's `._*`."""
     seen = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        if (real := Path(folder).resolve()) in seen:
+    for name, subfolders, files in os.walk(root, followlinks=True):
+        folder = Path(name)
+        if (real := folder.resolve()) in seen:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+        subfolders[:] = _of_split(folder, sorted(name for name in subfolders if not name.startswith(".")), split)
+        yield folder, [folder / name for name in sorted(files) if not name.startswith(".")]
 
 
-def _audio(files: list[Path]) -> Iterator[Path]:
-    return (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES)
+def _of_split(folder: Path, subfolders: list[str], split: Split) -> list[str]:
+    """The subfolders that hold `split`; all of them, if the folder is not divided into splits."""
+    splits = {name: match[1].lower() for name in subfolders if (match := _SUBSET.fullmatch(name))}
+    if len(set(splits.values())) < 2:
+        return subfolders
+    if split not in splits.values():
+        raise FirstwordError(f"{folder}: it has no {split} split; name the folder that you mean ({', '.join(splits)})")
+    wanted = [name for name in splits if splits[name] == split]
+    note(f"{folder} is divided into splits; reading {', '.join(wanted)}")
+    return wanted
 
 
 def _table(files: Iterable[Path]) -> dict[str, str]:

@@ -16,6 +16,10 @@ BLANK_TOKEN, UNKNOWN_TOKEN = "<blk>", "<unk>"
 _UNKNOWN = 1
 
 
+def is_unknown(token: str) -> bool:
+    return token.lower() == UNKNOWN_TOKEN
+
+
 class Tokenizer(Protocol):
     tokens: list[str]
     """The blank comes first, special tokens stand in angle brackets, and "▁" is the space."""

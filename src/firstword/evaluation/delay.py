@@ -35,6 +35,7 @@ def measure_delays(
     delays = Delays()
     for reference, words in zip(references, hypotheses, strict=True):
         heard = word_ends(words)
+        first = next((index for index, end in enumerate(reference) if end.end_s is not None), None)
         for chunk in align([end.word for end in reference], [end.word for end in heard]):
             if chunk.type != "equal":
                 continue
@@ -43,7 +44,7 @@ def measure_delays(
                 if end_s is None or emitted_s is None:
                     continue
                 delays.words.append(delay_ms := 1000 * (emitted_s - end_s))
-                if index == 0:
+                if index == first:
                     delays.first.append(delay_ms - lookahead_ms)
                 if index == len(reference) - 1:
                     delays.last.append(delay_ms - lookahead_ms)

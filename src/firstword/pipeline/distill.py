@@ -12,7 +12,7 @@ from firstword.data.utterance import Utterance
 from firstword.evaluation.report import write_report
 from firstword.evaluation.results import Results, evaluate
 from firstword.export.bundle import describe, write_bundle, write_manifest
-from firstword.files import staged
+from firstword.files import staged, user_path
 from firstword.pipeline.job import Job
 from firstword.pipeline.precision import choose_precision, measure_precisions
 from firstword.pipeline.run_folder import claimed
@@ -45,7 +45,7 @@ def distill(
     with claimed(job.out, job.identity("distill asr", teacher)):
         if teacher is None and settings.weight:
             teacher = open_teacher(ensure_teacher(job))
-        cache = Path(settings.cache_file or job.out / "teacher-cache.sqlite").expanduser() if settings.cache else None
+        cache = user_path(settings.cache_file or job.out / "teacher-cache.sqlite") if settings.cache else None
         outputs = TeacherOutputs(teacher, cache, settings.cache_top_k) if teacher else None
         if not (job.out / "model").exists():
             _make_student(job, outputs)

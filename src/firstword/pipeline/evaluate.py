@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from firstword.data.corpus import read_corpus
 from firstword.evaluation.report import MARK, write_report
 from firstword.evaluation.results import Results, evaluate
+from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.recognizer import Recognizer
 
@@ -22,13 +23,14 @@ def evaluate_corpus(
         raise FirstwordError(f"{report}: it exists and is not a firstword report; choose another --report")
     utterances = read_corpus(data, "test")
     own_teacher = model.folder.resolve().parent / "teacher"
-    teacher = None
+    teacher, taught_by = None, model.manifest.made.get("teacher") or {}
     if teacher_name:
         teacher = _live_outputs(teacher_name)
     elif report and own_teacher.is_dir():
         found = _live_outputs(own_teacher)
-        taught_by = model.manifest.made.get("teacher") or {}
         teacher = found if found.teacher.fingerprint == taught_by.get("fingerprint") else None
+    if report and teacher is None and taught_by:
+        note(f"the report leaves out the teacher, {taught_by.get('name')}; name it with --teacher")
     results = evaluate(model, utterances, alignments, teacher)
     if report:
         write_report(report, results, teacher, f"Results on {data.resolve().name}")

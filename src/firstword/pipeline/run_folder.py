@@ -14,6 +14,7 @@ from firstword.files import write_text
 from firstword.runtime.errors import FirstwordError
 
 _IDENTITY, _LOCK = "run.json", ".lock"
+_WORK = ("checkpoints/*/last.safetensors", "teacher", "model", "report.html")
 
 
 @contextmanager
@@ -46,6 +47,8 @@ def _check(out: Path, identity: dict[str, Any]) -> bool:
         raise FirstwordError(
             f"{out}: its {_IDENTITY} is not firstword's, or is damaged; choose another --out"
         ) from None
+    if not any(next(out.glob(work), None) for work in _WORK):
+        return False  # a run that stopped before its first checkpoint, perhaps on a setting that is now corrected
     # Settings that a later release adds are absent from an older run, and do not make it another one.
     for key in ["command", *(key for key in identity if key in stored)]:
         if stored.get(key) != identity[key]:

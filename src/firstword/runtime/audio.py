@@ -87,6 +87,7 @@ def _decode(container: av.container.InputContainer, start_s: float, end_s: float
         raise FirstwordError("it has no sound track")
     stream = container.streams.audio[0]
     to_planar_float = av.AudioResampler("fltp", threads=1)
+    rate = SAMPLE_RATE
     origin = stream.start_time or 0
     position: int | None = 0  # in samples of the file's own rate; unknown just after a seek
     if start_s > _PREROLL_S and stream.time_base:
@@ -104,3 +105,5 @@ def _decode(container: av.container.InputContainer, start_s: float, end_s: float
             if last <= 0:
                 return
             yield samples[first:last], rate
+    if start_s and (position is None or position <= start_s * rate):
+        raise FirstwordError(f"it ends before the span that starts at {start_s:g} s; times are in seconds")

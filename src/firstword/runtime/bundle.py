@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import onnxruntime
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
 from firstword.runtime.samples import SAMPLE_RATE
 
 FORMAT_VERSION = 1
+MAX_BEAM, MAX_UTTERANCE_S = 100, 300
 Precision = Literal["int8", "float32"]
 
 MANIFEST = "model.json"
@@ -62,9 +63,9 @@ class State(_Part):
 class Decoding(_Part):
     """Defaults for a stream."""
 
-    endpoint_s: PositiveFloat = 1.0
-    max_utterance_s: PositiveFloat = 30.0
-    beam: int = Field(10, ge=2, le=100)
+    endpoint_s: float = Field(1.0, gt=0, le=MAX_UTTERANCE_S)
+    max_utterance_s: float = Field(30.0, gt=0, le=MAX_UTTERANCE_S)
+    beam: int = Field(10, ge=2, le=MAX_BEAM)
     """When rescoring."""
     ctc_weight: float = Field(0.3, ge=0)
     reverse_weight: float = Field(0.5, ge=0, le=1)

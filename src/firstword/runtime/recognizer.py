@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from firstword.runtime import bundle
+from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
 from firstword.runtime.engine import Engine, Floats
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
@@ -23,8 +24,6 @@ from firstword.runtime.text import Speller
 from firstword.runtime.transcript import Transcript
 from firstword.runtime.windows import Windows
 
-MAX_BEAM = 100
-MAX_UTTERANCE_S = 300
 _MAX_BATCH = 64  # larger batches are no faster, and their working memory leaves the CPU's cache
 
 

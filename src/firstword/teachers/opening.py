@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from accelerate import PartialState
 
+from firstword.files import user_path
 from firstword.loading import is_hub_name
 from firstword.models.precision import bfloat16_is_faster
 from firstword.runtime.errors import FirstwordError
@@ -16,7 +17,7 @@ from firstword.teachers.stored import MANIFEST, StoredTeacher
 
 def open_teacher(name: str | Path) -> Teacher:
     """One of ours (its folder, or the run's), or a transformers CTC model (a folder, or a hub name)."""
-    device, folder = PartialState().device, Path(name).expanduser()
+    device, folder = PartialState().device, user_path(name)
     for own in folder, folder / "teacher":
         if (own / MANIFEST).is_file():
             return StoredTeacher(own, device)

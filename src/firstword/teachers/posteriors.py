@@ -43,10 +43,10 @@ class Posteriors(NamedTuple):
         index = torch.from_numpy(frames)
         return Posteriors(self.ids[index], self.log_probs[index], self.log_rest[index])
 
-    def with_blank_frame(self) -> Posteriors:
-        """With one more frame at the end, certain of the blank, which is class 0."""
-        kept = self.ids.shape[1]
-        log_probs = torch.full((1, kept), _NOTHING)
-        log_probs[0, 0] = 0
-        frame = (torch.arange(kept)[None], log_probs, torch.full((1,), _NOTHING))
-        return Posteriors(*(torch.cat(pair) for pair in zip(self, frame, strict=True)))
+    def blank(self, frames: int) -> Posteriors:
+        """`frames` frames of this shape that are certain of the blank, which is class 0."""
+        ids = torch.arange(self.ids.shape[1]).expand(frames, -1)
+        return Posteriors(ids, torch.where(ids == 0, 0.0, _NOTHING), torch.full((frames,), _NOTHING))
+
+    def then(self, *others: Posteriors) -> Posteriors:
+        return Posteriors(*(torch.cat(parts) for parts in zip(self, *others, strict=True)))

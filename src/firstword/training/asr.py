@@ -17,10 +17,9 @@ from firstword.models.frontend import with_margins
 from firstword.models.network import Network
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE
-from firstword.runtime.text import Speller
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.retime import spikes
-from firstword.training.batches import Batch, Labelled, collate, label
+from firstword.training.batches import Batch, Labeller, Row, collate
 from firstword.training.objective import Objective
 from firstword.training.recipe import Recipe
 from firstword.training.sampling import Example, Examples, Failure, draws
@@ -41,7 +40,7 @@ class Recognition:
     ) -> None:
         """`train` and `valid` give each utterance's seconds. Without `streaming`, the model is a teacher."""
         self._recipe, self._train, self._valid = recipe, train, valid
-        self._tokenizer, self._teacher = tokenizer, teacher
+        self._labeller = Labeller(tokenizer, teacher)
         self._tail_samples = recipe.flush_ms * SAMPLE_RATE // 1000 if streaming else 0
         self.left_out = LeftOut("training", len(train))
 
@@ -67,35 +66,37 @@ class Recognition:
         for draw, loaded in examples.load(order):
             if draw.batch == 0:
                 self.left_out.report()
-            if items := self._labelled(loaded, self.left_out):
-                yield draw.epoch, draw.batch, collate(items)
+            if rows := self._rows(loaded, self.left_out):
+                gap = next(example.join_gap_frames for example in loaded if isinstance(example, Example))
+                yield draw.epoch, draw.batch, collate(rows if gap is None else self._labeller.in_pairs(rows, gap))
 
     def validate(self) -> dict[str, float]:
         """The loss, and the character error rate of greedy search, at the chunk that the model will run with."""
-        speller = Speller(self._tokenizer.tokens)
+        speller = self._labeller.speller
         references, hypotheses, loss, frames = [], [], 0.0, 0
-        for items in self._valid_batches:
-            batch = collate(items)
+        for rows in self._valid_batches:
+            batch = collate(rows)
             losses, log_probs = self._objective.losses_and_output(batch)
             loss += losses["loss"].item() * int(batch.frames.sum())
             frames += int(batch.frames.sum())
-            for item, best, count in zip(items, log_probs.argmax(2).cpu().numpy(), batch.frames, strict=True):
-                references.append(speller.text(item.label))
+            for row, best, count in zip(rows, log_probs.argmax(2).cpu().numpy(), batch.frames, strict=True):
+                references.append(speller.text(row.label))
                 hypotheses.append(speller.text(spikes(best[:count])[0]))
         return {"loss": loss / frames, "error": character_errors(references, hypotheses).rate}
 
     @cached_property
-    def _valid_batches(self) -> list[list[Labelled]]:
+    def _valid_batches(self) -> list[list[Row]]:
         left_out = LeftOut("validation", len(self._valid))
         utterances = sorted(self._valid, key=self._valid.__getitem__)
-        items = self._labelled([self._load(utterance, self._tail_samples) for utterance in utterances], left_out)
+        loaded = [self._load(utterance, self._tail_samples) for utterance in utterances]
+        rows = self._rows(loaded, left_out, allow_unknown=True)
         left_out.report()
-        batches: list[list[Labelled]] = []
-        for item in items:
-            seconds = len(item.example.samples) / SAMPLE_RATE
+        batches: list[list[Row]] = []
+        for row in rows:
+            seconds = len(row.samples) / SAMPLE_RATE
             if not batches or (len(batches[-1]) + 1) * seconds > self._recipe.train.batch_seconds:
                 batches.append([])
-            batches[-1].append(item)
+            batches[-1].append(row)
         return batches
 
     @staticmethod
@@ -106,13 +107,13 @@ class Recognition:
             return Failure(utterance, str(error))
         return Example(utterance, clip, np.pad(clip.samples, (0, tail_samples)))
 
-    def _labelled(self, loaded: list[Example | Failure], left_out: LeftOut) -> list[Labelled]:
-        items = []
+    def _rows(self, loaded: list[Example | Failure], left_out: LeftOut, allow_unknown: bool = False) -> list[Row]:
+        rows = []
         for example in loaded:
             if isinstance(example, Failure):
                 left_out.add(example.utterance, UNREADABLE, example.message)
-            elif (item := label(example, self._tokenizer, self._teacher)) is None:
-                left_out.add(example.utterance, "with more tokens than 40 ms frames")
+            elif isinstance(row := self._labeller.row(example, allow_unknown), str):
+                left_out.add(example.utterance, row)
             else:
-                items.append(item)
-        return items
+                rows.append(row)
+        return rows

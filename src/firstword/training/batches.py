@@ -10,22 +10,35 @@ import torch
 from torch import Tensor
 
 from firstword.data.augment import FeatureEdit
-from firstword.data.tokens import Tokenizer
+from firstword.data.tokens import Tokenizer, is_unknown
 from firstword.models.frontend import FRAME_SAMPLES, SUBSAMPLING, SUBSAMPLING_WINDOW, frame_count
-from firstword.runtime.text import BLANK
+from firstword.runtime.samples import Samples
+from firstword.runtime.text import BLANK, WORD_MARK, Speller
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.posteriors import Posteriors
 from firstword.teachers.retime import frames_needed, retime, spikes
 from firstword.training.sampling import Example
 
+TOO_SHORT = "with more tokens than 40 ms frames"
+UNKNOWN_TOKENS = "with characters that the teacher's vocabulary lacks; data.transcripts=false would use its own output"
+
 _SHAPE_STEP = 8  # PyTorch's CPU kernels are compiled for each shape, so lengths are rounded up to few
+_LONGEST_JOINED_FRAMES = 500  # longer clips hold several phrases as they are
 
 
-class Labelled(NamedTuple):
-    example: Example
+class Row(NamedTuple):
+    """One sequence of a batch."""
+
+    samples: Samples
+    """A whole number of frames."""
+    edit: FeatureEdit
     label: list[int]
     targets: Posteriors | None
     """The teacher's, one for each of the student's frames."""
+
+    @property
+    def frames(self) -> int:
+        return len(self.samples) // FRAME_SAMPLES
 
 
 class Batch(NamedTuple):
@@ -43,52 +56,76 @@ class Batch(NamedTuple):
     targets: Posteriors | None
 
 
-def label(example: Example, tokenizer: Tokenizer, teacher: TeacherOutputs | None) -> Labelled | None:
-    """None if the clip has too few frames for its tokens. With no transcript, the teacher's output is the label."""
-    frames, text = frame_count(len(example.clip.samples)), example.utterance.text
-    tokens = None if text is None else tokenizer.encode(text)
-    if frames < max(frames_needed(tokens or []), 1):
-        return None
-    if teacher is None:
-        return None if tokens is None else Labelled(example, tokens, None)
+class Labeller:
+    def __init__(self, tokenizer: Tokenizer, teacher: TeacherOutputs | None) -> None:
+        self._tokenizer, self._teacher = tokenizer, teacher
+        self.speller = Speller(tokenizer.tokens)
+        self._unknown = {index for index, token in enumerate(tokenizer.tokens) if is_unknown(token)}
 
-    posteriors = teacher(example.clip)
-    best = posteriors.best()
-    source = retime(best, teacher.teacher.frame_samples, FRAME_SAMPLES, frames)
-    if source is None:
-        return None
-    # The silence added around the clip gets a target of pure blank.
-    added = (example.lead_frames, frame_count(len(example.samples)) - frames - example.lead_frames)
-    targets = posteriors.with_blank_frame().at(np.pad(source, added, constant_values=len(best)))
-    return Labelled(example, spikes(best)[0].tolist() if tokens is None else tokens, targets)
+    def row(self, example: Example, allow_unknown: bool = False) -> Row | str:
+        """The row, or the reason that there is none. With no transcript, the teacher's output is the label."""
+        heard, frames = frame_count(len(example.clip.samples)), frame_count(len(example.samples))
+        label = self._tokenizer.encode(example.utterance.text or "")
+        if not allow_unknown and self._unknown.intersection(label):
+            return UNKNOWN_TOKENS
+        if heard < max(frames_needed(label), 1):
+            return TOO_SHORT
+        targets = None
+        if self._teacher is not None:
+            posteriors = self._teacher(example.clip)
+            source = retime(best := posteriors.best(), self._teacher.teacher.frame_samples, FRAME_SAMPLES, heard)
+            if source is None:
+                return TOO_SHORT
+            tail = posteriors.blank(frames - heard - example.lead_frames)
+            targets = posteriors.blank(example.lead_frames).then(posteriors.at(source), tail)
+            if example.utterance.text is None:
+                label = spikes(best)[0].tolist()
+        samples = np.pad(example.samples, (0, frames * FRAME_SAMPLES - len(example.samples)))
+        return Row(samples, example.edit or FeatureEdit.none(frames * SUBSAMPLING), label, targets)
+
+    def in_pairs(self, rows: list[Row], gap_frames: int) -> list[Row]:
+        """Join rows two by two. A student that only ever starts from an empty state garbles a stream's later speech."""
+        if 2 * max(row.frames for row in rows) > _LONGEST_JOINED_FRAMES:
+            return rows
+        pairs = zip(rows[::2], rows[1::2], strict=False)
+        return [self._joined(*pair, gap_frames + 1) for pair in pairs] + rows[len(rows) // 2 * 2 :]
+
+    def _joined(self, first: Row, second: Row, gap_frames: int) -> Row:
+        """A gap of a frame or more has room for a space, or for a blank between two tokens that are the same."""
+        words, tokens = self.speller.words, self._tokenizer.tokens
+        run_together = len(words(first.label + second.label)) < len(words(first.label)) + len(words(second.label))
+        space = [tokens.index(WORD_MARK)] if run_together and WORD_MARK in tokens else []
+        edit = FeatureEdit.none((first.frames + gap_frames + second.frames) * SUBSAMPLING)
+        edit.place(first.edit, 0)
+        edit.place(second.edit, (first.frames + gap_frames) * SUBSAMPLING)
+        return Row(
+            np.concatenate([first.samples, np.zeros(gap_frames * FRAME_SAMPLES, np.float32), second.samples]),
+            edit,
+            first.label + space + second.label,
+            first.targets and second.targets and first.targets.then(first.targets.blank(gap_frames), second.targets),
+        )
 
 
-def collate(items: Sequence[Labelled]) -> Batch:
-    frames = [frame_count(len(item.example.samples)) for item in items]
-    longest = _rounded_up(max(frames))
-    samples = np.zeros((len(items), longest * FRAME_SAMPLES), np.float32)
-    labels = np.full((len(items), _rounded_up(max(len(item.label) for item in items) + 1)), BLANK, np.int64)
-    edits = [FeatureEdit.none((longest - 1) * SUBSAMPLING + SUBSAMPLING_WINDOW) for _ in items]
-    for row, (example, tokens, _) in enumerate(items):
-        samples[row, : len(example.samples)] = example.samples
-        labels[row, : len(tokens)] = tokens
-        for padded, own in zip(edits[row], example.edit or (), strict=False):
-            padded[: len(own)] = own
+def collate(rows: Sequence[Row]) -> Batch:
+    longest = _rounded_up(max(row.frames for row in rows))
+    samples = np.zeros((len(rows), longest * FRAME_SAMPLES), np.float32)
+    labels = np.full((len(rows), _rounded_up(max(len(row.label) for row in rows) + 1)), BLANK, np.int64)
+    edits = [FeatureEdit.none((longest - 1) * SUBSAMPLING + SUBSAMPLING_WINDOW) for _ in rows]
+    for index, row in enumerate(rows):
+        samples[index, : len(row.samples)] = row.samples
+        labels[index, : len(row.label)] = row.label
+        edits[index].place(row.edit, 0)
     source, kept_frames, kept_bins = (torch.from_numpy(np.stack(part)) for part in zip(*edits, strict=True))
-    padded_targets = [
-        item.targets.at(np.minimum(np.arange(longest), count - 1))
-        for item, count in zip(items, frames, strict=True)
-        if item.targets is not None
-    ]
+    targets = [row.targets.then(row.targets.blank(longest - row.frames)) for row in rows if row.targets]
     return Batch(
         torch.from_numpy(samples),
-        torch.tensor(frames),
+        torch.tensor([row.frames for row in rows]),
         source,
         kept_frames,
         kept_bins,
         torch.from_numpy(labels),
-        torch.tensor([len(item.label) for item in items]),
-        Posteriors(*(torch.stack(part) for part in zip(*padded_targets, strict=True))) if padded_targets else None,
+        torch.tensor([len(row.label) for row in rows]),
+        Posteriors(*(torch.stack(part) for part in zip(*targets, strict=True))) if targets else None,
     )
 
 

@@ -128,6 +128,14 @@ class Recipe(Settings):
             raise ValueError("encoder.convolution: a student's must be causal; teacher.convolution sets the teacher's")
         return self
 
+    @model_validator(mode="after")
+    def _rescoring_uses_what_is_trained(self) -> Recipe:
+        if self.decoder.blocks and self.loss.ctc_weight == 1:
+            raise ValueError("loss.ctc_weight=1 leaves the decoder untrained; set decoder.blocks=0 with it")
+        if self.decoder.blocks and self.loss.reverse_weight in {0, 1} - {self.decoding.reverse_weight}:
+            raise ValueError("loss.reverse_weight leaves one direction untrained; set decoding.reverse_weight to match")
+        return self
+
     @property
     def flush_ms(self) -> int:
         """The delay that training allows, and 400 ms for a teacher, or an undistilled student, that fires late."""

@@ -31,6 +31,8 @@ class Example(NamedTuple):
     """What the student hears: the clip, starting `lead_frames` in."""
     lead_frames: int = 0
     edit: FeatureEdit | None = None
+    join_gap_frames: int | None = None
+    """If set, the batch's examples are joined in pairs, this far apart."""
 
 
 class Failure(NamedTuple):
@@ -51,19 +53,21 @@ def draws(seconds: Sequence[float], batch_seconds: float, seed: int, epoch: int,
     bins = np.quantile(seconds, np.linspace(0, 1, max(buckets, 1) + 1)[1:-1]).tolist()
     for current in itertools.count(epoch):
         order = random.Random(f"{seed}/{current}").sample(cuts, len(cuts))  # Lhotse shuffles only within its buffer
-        with warnings.catch_warnings(action="ignore"):  # advice to read lazily what is in memory already
+        # It advises reading lazily what is in memory already, and warns of a clip that fills a batch by itself.
+        with warnings.catch_warnings(action="ignore"):
             sampler = DynamicBucketingSampler(
                 CutSet(order),
                 max_duration=batch_seconds,
                 duration_bins=bins,
                 shuffle=True,
                 seed=seed,
-                sync_buckets=False,
+                sync_buckets=True,  # without it, Lhotse 1.33 ends the epoch at the first empty bucket
             )
-        sampler.set_epoch(current)
-        for index, batch in enumerate(sampler):
+            sampler.set_epoch(current)
+            batches = [[int(cut.id) for cut in batch] for batch in sampler]
+        for index, members in enumerate(batches):
             if current > epoch or index >= skip:
-                yield Draw(current, index, [int(cut.id) for cut in batch])
+                yield Draw(current, index, members)
 
 
 class Examples(Dataset[tuple[Draw, list[Example | Failure]]]):
@@ -95,7 +99,7 @@ class Examples(Dataset[tuple[Draw, list[Example | Failure]]]):
                 self._room_bytes -= clip.samples.nbytes
         samples = vary_samples(clip.samples, pacing, augment, rng)
         edit = edit_features(max(frame_count(len(samples)), 1) * SUBSAMPLING, augment, rng)
-        return Example(utterance, clip, samples, pacing.lead_frames, edit)
+        return Example(utterance, clip, samples, pacing.lead_frames, edit, pacing.join_gap_frames)
 
 
 def _as_is(loaded: object) -> object:
