@@ -59,6 +59,15 @@ def test_endpoints_keep_every_letter_once_and_in_order(search, frames, longest):
     assert times == sorted(times)
 
 
+def test_a_word_that_only_rescoring_finds_came_out_at_the_endpoint_and_the_next_one_as_it_did_live():
+    class Corrects:
+        def choose(self, hypotheses, encoded):
+            return next(tokens for tokens, _ in hypotheses if [token.id for token in tokens] == [3, 1, 2])
+
+    words = words_of(decode("A_A.....", lambda: PrefixBeam(50), rescorer=Corrects()))
+    assert [(word.text, word.emitted_at) for word in words] == [("B", 0.35), ("A", 0.15)]
+
+
 def test_faint_traces_never_add_up_to_a_word_in_a_long_silence():
     assert decode("." * 3000, lambda: PrefixBeam(4), max_utterance_s=300) == []
 

@@ -1,1 +1,1 @@
-# 3M parameters: hours of audio; minutes of a GPU, or hours of a CPU. These are the defaults of every setting.
+# 3M parameters: hours of audio, and hours of a CPU. It changes nothing, so these are the defaults of every setting.

@@ -87,16 +87,22 @@ def _decode(container: av.container.InputContainer, start_s: float, end_s: float
         raise FirstwordError("it has no sound track")
     stream = container.streams.audio[0]
     to_planar_float = av.AudioResampler("fltp", threads=1)
-    rate = SAMPLE_RATE
-    origin = stream.start_time or 0
+    rate, origin = SAMPLE_RATE, None
     position: int | None = 0  # in samples of the file's own rate; unknown just after a seek
-    if start_s > _PREROLL_S and stream.time_base:
+    if start_s > _PREROLL_S and stream.time_base and (opening := next(container.decode(stream), None)):
+        origin, position = opening.pts or 0, None  # WebM's header gives a start time that its frames do not have
         container.seek(origin + int((start_s - _PREROLL_S) / stream.time_base), stream=stream)
-        position = None
     for decoded in container.decode(stream):
         rate = check_rate(decoded.sample_rate)
+        if decoded.pts is not None and stream.time_base:
+            origin = decoded.pts if origin is None else origin
+            stamped = round((decoded.pts - origin) * stream.time_base * rate)
+            if position is None:
+                position = stamped
+            elif stamped > position and container.format.name == "flac":  # FFmpeg skips its bad frames in silence
+                raise FirstwordError(f"damaged at {position / rate:.1f} s")
         if position is None:
-            position = round(((decoded.pts or 0) - origin) * (stream.time_base or 0) * rate)
+            continue
         for frame in to_planar_float.resample(decoded):
             samples = to_float(frame.to_ndarray().mean(axis=0))
             first = max(round(start_s * rate) - position, 0)

@@ -20,8 +20,6 @@ class Token:
     id: int
     frame: int
     probability: float
-    shown_at: float | None = None
-    """When it was first part of the best hypothesis."""
 
 
 Tokens = tuple[Token, ...]
@@ -115,7 +113,7 @@ class PrefixBeam:
                 if longer is None:
                     grown[key] = _Prefix((*old.tokens, Token(token, frame, probability)), token, sounding=mass)
                     continue
-                if mass > longer.total and longer.tokens[-1].shown_at is None:  # a faint early trace: it fires here
+                if mass > longer.total and longer.tokens is not self.best:  # it only stirred before
                     longer.tokens = (*old.tokens, Token(token, frame, probability))
                 longer.tokens[-1].probability = max(longer.tokens[-1].probability, probability)
                 longer.sounding += mass

@@ -37,6 +37,7 @@ class Transcript:
         self._quiet_frames = 0
         self._first_sound: int | None = None
         self._shown: Tokens = ()
+        self._shown_at: dict[tuple[str, int], float] = {}  # by word and last frame
         self._partial = ""
         self._now_s = 0.0
 
@@ -67,11 +68,10 @@ class Transcript:
         if best is self._shown:
             return []
         self._shown = best
-        for token in reversed(best):
-            if token.shown_at is not None:
-                break
-            token.shown_at = self._now_s
-        text = self._speller.text(token.id for token in best)
+        spelled = self._speller.words(token.id for token in best)
+        for word, _, last in spelled:
+            self._shown_at.setdefault((word, best[last].frame), self._now_s)
+        text = join_words(word for word, _, _ in spelled)
         if text == self._partial:
             return []
         self._partial = text
@@ -88,6 +88,7 @@ class Transcript:
         events: list[Event] = [Final(join_words(word.text for word in words), words)] if words or self._partial else []
 
         self._search.restart(kept)
+        self._shown_at = {key: time for key, time in self._shown_at.items() if kept and key[1] >= kept[0].frame}
         self._first_sound = kept[0].frame if kept else None
         if words:
             self._keep(self._frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
@@ -105,7 +106,7 @@ class Transcript:
             self._encoded.popleft()
 
     def _word(self, text: str, tokens: Tokens) -> Word:
-        emitted_at = self._now_s if tokens[-1].shown_at is None else tokens[-1].shown_at
+        emitted_at = self._shown_at.get((text, tokens[-1].frame), self._now_s)
         end = min((tokens[-1].frame + 1) * self._frame_s, emitted_at)
         start = max(min(tokens[0].frame * self._frame_s, end - self._frame_s), 0.0)
         confidence = min(token.probability for token in tokens)

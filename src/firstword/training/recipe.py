@@ -89,7 +89,7 @@ class Train(Settings):
     steps: PositiveInt = 10_000
     batch_seconds: PositiveFloat = 120.0
     optimizer: Literal["muon", "adamw"] = "muon"
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 4e-3
     warmup_steps: NonNegativeInt = 1000
     schedule: Literal["cosine", "inverse_sqrt"] = "cosine"
     weight_decay: NonNegativeFloat = 0.05
