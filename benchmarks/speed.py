@@ -48,7 +48,7 @@ def build(folder: Path, speech: np.ndarray) -> None:
     tokens = ["<blk>", *(chr(0x4E00 + index) for index in range(TOKENS - 1))]
     manifest = describe(network, tokens, recipe.streaming.chunking, recipe.flush_ms, recipe.decoding, {})
     with staged(folder / "model") as stage:
-        write_bundle(stage, network, manifest)
+        write_bundle(stage, network, manifest, [speech])
     export_sherpa(folder / "model", folder / "sherpa")
 
 

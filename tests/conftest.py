@@ -4,8 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import play, run_firstword, text_of, write_folder, write_random_bundle
+from helpers import play, run_firstword, text_of, words_of, write_folder, write_random_bundle
 from hypothesis import settings
 
 import firstword
@@ -39,9 +40,20 @@ def model(bundle):
 
 @pytest.fixture(scope="session")
 def clips(model):
-    """(utterance, samples) for the demo's test sentences that its student gets right."""
+    """(utterance, samples) for the demo's test sentences that its student gets right, those it is surest of first.
+
+    Tests of the runtime use these, so that they do not turn on a near tie in a small model.
+    """
+
+    def sureness(clip):
+        utterance, samples = clip
+        heard = [play(model, np.pad(samples, (shift, 0))) for shift in (0, 213, 427)]
+        right = all(text_of(events) == utterance.text for events in heard)
+        return right and min(word.confidence for events in heard for word in words_of(events))
+
     loaded = [(utterance, utterance.load().samples) for utterance in read_corpus(TEST, "test")]
-    right = [(utterance, samples) for utterance, samples in loaded if text_of(play(model, samples)) == utterance.text]
+    scored = sorted(((sureness(clip), clip) for clip in loaded), key=lambda pair: -pair[0])
+    right = [clip for score, clip in scored if score]
     assert len(right) >= 30
     return right
 

@@ -50,8 +50,10 @@ def random_network(classes=12, decoder_blocks=1, **changes):
 
 def write_random_bundle(folder):
     network = random_network(decoder_blocks=0)
+    network.head.bias.data -= torch.from_numpy(masked_pass(network, noise(32000), Chunking(4, 8)).mean(0))
+    network.head.bias.data -= network.head.bias.data.mean()  # no token leads, so the best one keeps changing
     tokens = ["<blk>", "<unk>", "▁", *"abcdef", *"你好吗"]
-    write_bundle(folder, network, describe(network, tokens, Chunking(4, 8), 160, Decoding(), {}))
+    write_bundle(folder, network, describe(network, tokens, Chunking(4, 8), 160, Decoding(), {}), [noise(16000)])
     return network
 
 

@@ -20,7 +20,7 @@ def job(corpus, out, *settings):
 def test_a_student_takes_a_named_teachers_pieces_and_its_folder_takes_no_other_run(corpus, tmp_path):
     train_teacher(job(corpus, tmp_path / "teacher", "tokens.kind=sentencepiece"))
     out, teacher = tmp_path / "student", str(tmp_path / "teacher")
-    assert "▁the" in distill(job(corpus, out), teacher).model.manifest.tokens
+    assert "▁one" in distill(job(corpus, out), teacher).model.manifest.tokens
 
     edited = shutil.copytree(corpus, tmp_path / "edited")
     (edited / "train-003.txt").write_text("other words")

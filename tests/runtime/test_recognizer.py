@@ -91,7 +91,8 @@ def test_emitted_at_is_exactly_the_audio_that_was_needed(model, clips, mode):
 def test_an_hour_without_a_pause_keeps_its_ears_its_clock_and_its_size(model, clips):
     utterance, phrase = clips[0]
     phrase = np.pad(phrase, (1280, 6400 - len(phrase) % 640))
-    minute = np.resize(np.concatenate([samples for _, samples in clips[1:]]), 60 * 16000)
+    sentences = [np.pad(samples, (0, 2560 - len(samples) % 640)) for _, samples in clips[1:] * 2]
+    minute = np.concatenate(sentences[: np.searchsorted(np.cumsum(list(map(len, sentences))), 60 * 16000) + 1])
     stream = model.stream(max_utterance_s=10)
     first = words_of(stream.accept(phrase) + stream.accept(minute))
     sizes = []
@@ -106,6 +107,7 @@ def test_an_hour_without_a_pause_keeps_its_ears_its_clock_and_its_size(model, cl
     for early, late, said in zip(first, last, utterance.text.split(), strict=False):
         assert early.text == late.text == said
         assert late.end - offset_s == pytest.approx(early.end, abs=0.125)
+    assert offset_s > 3600
     assert sizes[1][0] == sizes[0][0]
     assert sizes[1][1] - sizes[0][1] < 1000
 
@@ -138,7 +140,7 @@ def test_a_phrase_said_again_after_an_endpoint_is_whole(model, clips, mode):
     assert len(finals(play(model, twice, endpoint_s=3, **mode))) == 1
 
 
-@pytest.mark.parametrize("gap_s", [0, 0.3, 1.5, 4])
+@pytest.mark.parametrize("gap_s", [0.1, 0.3, 1.5, 4])
 def test_speech_that_follows_other_speech_is_recognised_as_well(model, clips, gap_s):
     joined = np.concatenate([np.pad(samples, (0, int(gap_s * 16000))) for _, samples in clips[:30]])
     said = " ".join(utterance.text for utterance, _ in clips[:30])

@@ -68,6 +68,16 @@ def test_a_word_that_only_rescoring_finds_came_out_at_the_endpoint_and_the_next_
     assert [(word.text, word.emitted_at) for word in words] == [("B", 0.35), ("A", 0.15)]
 
 
+@given(seed=st.integers(0, 9999))
+def test_each_partial_spells_the_whole_best_hypothesis_however_the_beam_changes_its_mind(seed):
+    speller, search = Speller(["<blk>", "<unk>", "▁", "a", "▁b", "你好", "吗"]), PrefixBeam(6)
+    transcript, shown = Transcript(speller, search, None, 0.04, 99, 99), ""
+    for row in np.log(np.random.default_rng(seed).dirichlet(np.ones(7) / 2, 30)):
+        for partial in transcript.advance(row, int(row.argmax()), row, 0.0):
+            shown = partial.text
+        assert shown == speller.text(token.id for token in search.best)
+
+
 def test_faint_traces_never_add_up_to_a_word_in_a_long_silence():
     assert decode("." * 3000, lambda: PrefixBeam(4), max_utterance_s=300) == []
 

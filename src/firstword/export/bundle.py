@@ -6,17 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
-from firstword.export.graphs import describe_states, second_pass_graph, step_graph
+from firstword.export.graphs import chunking_of, describe_states, second_pass_graph, step_graph
 from firstword.export.lowering import lowered
-from firstword.export.parity import check_bundle
-from firstword.export.quantise import quantise
+from firstword.export.parity import check_bundle, probe_audio
+from firstword.export.quantise import input_ranges, quantise
 from firstword.models import frontend
 from firstword.models.attention import Chunking
 from firstword.models.network import Network
 from firstword.runtime import bundle
+from firstword.runtime.samples import SAMPLE_RATE, Samples
 from firstword.weights import save_network
+
+_CALIBRATION_SAMPLES = 8 * SAMPLE_RATE
 
 
 def describe(
@@ -50,13 +54,18 @@ def describe(
     )
 
 
-def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest) -> None:
-    """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
+def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest, speech: Sequence[Samples]) -> None:
+    """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing.
+
+    int8 is calibrated on `speech`, on noise and on silence.
+    """
     folder.mkdir()
     portable = lowered(network)
     step = step_graph(portable, manifest)
     onnx.save(step, folder / bundle.ENCODERS["float32"])
-    onnx.save(quantise(step), folder / bundle.ENCODERS["int8"])
+    audio = [clip[:_CALIBRATION_SAMPLES] for clip in speech] + list(probe_audio(3, _CALIBRATION_SAMPLES))
+    ranges = input_ranges(portable, chunking_of(manifest), [np.pad(clip, (0, SAMPLE_RATE)) for clip in audio])
+    onnx.save(quantise(step, ranges), folder / bundle.ENCODERS["int8"])
     if portable.decoder is not None:
         onnx.save(second_pass_graph(portable.decoder, network.config.encoder.width), folder / bundle.DECODER)
     save_network(network, folder / bundle.WEIGHTS)

@@ -27,7 +27,10 @@ class _Step(nn.Module):
         blocks = [BlockState(*parts) for parts in zip(*states, strict=True)]
         state = EncoderState(torch.where(ages <= offset[:, None], ages, 0), blocks)
         log_probs, encoded, added = self.network(self.network.features(samples), self.chunking, state=state)
-        return log_probs, encoded, *(torch.stack(layers) for layers in zip(*added, strict=True))
+        stacked = (
+            torch.cat(layers).unflatten(0, (len(layers), offset.shape[0])) for layers in zip(*added, strict=True)
+        )
+        return log_probs, encoded, *stacked  # torch.stack would export as one more node for each layer
 
 
 class _SecondPass(nn.Module):

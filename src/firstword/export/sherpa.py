@@ -79,7 +79,7 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
     with staged(out) as stage:
         stage.mkdir()
         onnx.save(model, stage / _FILES["float32"])
-        onnx.save(quantise(model, per_row=False), stage / _FILES["int8"])
+        onnx.save(quantise(model, ranges=None), stage / _FILES["int8"])
         lines = (f"{token} {index}\n" for index, token in enumerate(manifest.tokens))
         (stage / "tokens.txt").write_text("".join(lines), encoding="utf-8")
         _check(stage, network, chunking)

@@ -26,6 +26,8 @@ from firstword.teachers.stored import StoredTeacher
 from firstword.training.asr import Recognition
 from firstword.training.loop import Trainer
 
+_CALIBRATION_CLIPS = 24
+
 
 def distill(
     job: Job,
@@ -77,7 +79,8 @@ def _make_student(job: Job, outputs: TeacherOutputs | None) -> None:
         task.network, tokenizer.tokens, chunking, recipe.flush_ms, recipe.decoding, made, recipe.licences
     )
     with staged(job.out / "model") as stage:
-        write_bundle(stage, task.network, manifest)
+        spread = list(job.valid)[:: max(len(job.valid) // _CALIBRATION_CLIPS, 1)]
+        write_bundle(stage, task.network, manifest, [utterance.load().samples for utterance in spread])
         (stage / bundle.CURVES).write_text(json.dumps(curves), encoding="utf-8")
         measured = measure_precisions(stage, list(job.valid), outputs)
         chosen = {"precision": choose_precision(measured), "made": made | {"precisions": measured}}

@@ -22,6 +22,7 @@ DECODER = "decoder.onnx"
 WEIGHTS = "weights.safetensors"
 CURVES = "training.json"
 
+_SLOWER_FUSED = ["SkipLayerNormFusion"]  # on a CPU it takes several times as long as the two nodes that it joins
 _PER_MS = SAMPLE_RATE // 1000
 
 
@@ -127,6 +128,8 @@ def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # it would print each error as well as raise it
     try:
-        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSED
+        )
     except Exception as error:  # ONNX Runtime's errors share no other base class
         raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from firstword.runtime import bundle
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
-from firstword.runtime.engine import Engine, Floats
+from firstword.runtime.engine import MAX_BATCH, Engine, Floats
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
 from firstword.runtime.rescoring import Rescorer
@@ -23,8 +22,6 @@ from firstword.runtime.search import Greedy, PrefixBeam
 from firstword.runtime.text import Speller
 from firstword.runtime.transcript import Transcript
 from firstword.runtime.windows import Windows
-
-_MAX_BATCH = 64  # larger batches are no faster, and their working memory leaves the CPU's cache
 
 
 class Recognizer:
@@ -126,12 +123,13 @@ class Recognizer:
         events: dict[Stream, list[Event]] = {stream: [] for stream in streams}
         waiting = sorted(streams, key=lambda stream: stream._row)
         while waiting := [stream for stream in waiting if stream._windows.ready]:
-            for first in range(0, len(waiting), _MAX_BATCH):
-                batch = waiting[first : first + _MAX_BATCH]
-                windows = np.array([stream._windows.take() for stream in batch])
+            for first in range(0, len(waiting), MAX_BATCH):
+                batch = waiting[first : first + MAX_BATCH]
+                windows = [stream._windows.take() for stream in batch]
                 log_probs, encoded = self.engine.step([stream._row for stream in batch], windows)
-                for stream, *chunk in zip(batch, log_probs, log_probs.argmax(2).tolist(), encoded, strict=True):
-                    events[stream] += stream._advance(*chunk)
+                # Indexing, not zip: iterating over an array ends in a formatted IndexError, dear at every step.
+                for index, likeliest in enumerate(log_probs.argmax(2).tolist()):
+                    events[batch[index]] += batch[index]._advance(log_probs[index], likeliest, encoded[index])
         return list(events.values())
 
 
@@ -159,8 +157,10 @@ class Stream:
 
     def _advance(self, log_probs: Floats, likeliest: list[int], encoded: Floats) -> list[Event]:
         now_s = min(self._windows.needed_s, self._latest_s)
-        frames = zip(log_probs, likeliest, encoded, strict=True)
-        return [event for frame in frames for event in self._transcript.advance(*frame, now_s)]
+        events = []
+        for frame, token in enumerate(likeliest):
+            events += self._transcript.advance(log_probs[frame], token, encoded[frame], now_s)
+        return events
 
     def _flush(self) -> None:
         self._windows.flush()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import av
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,7 +30,7 @@ def to_float(samples: ArrayLike) -> Samples:
     if array.dtype.kind != "f":
         raise FirstwordError(f"samples must be int16 or float, not {array.dtype}")
     peak = float(np.abs(array).max(initial=0))
-    if not np.isfinite(peak):
+    if not math.isfinite(peak):
         raise FirstwordError("the samples contain NaN or infinity")
     if peak > MAX_AMPLITUDE:
         raise FirstwordError(f"float samples must lie in [-1, 1], but reach {peak:g}: divide int16 values by 32768")

@@ -23,6 +23,11 @@ def join_words(words: Iterable[str]) -> str:
     return _SPACE_BETWEEN_UNSPACED.sub("", " ".join(words))
 
 
+def append_word(text: str, word: str) -> str:
+    """As `join_words`, without reading `text` again."""
+    return text[:-1] + join_words([text[-1], word]) if text else word
+
+
 class Speller:
     """Spells token ids as words. Tokens such as `<unk>` spell nothing."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,17 @@ from numpy.typing import NDArray
 from firstword.runtime.events import Event, Final, Partial, Word
 from firstword.runtime.rescoring import Rescorer
 from firstword.runtime.search import Search, Tokens
-from firstword.runtime.text import BLANK, Speller, join_words
+from firstword.runtime.text import BLANK, Speller, append_word, join_words
 
 _LEAD_S = 1.0  # the audio before an utterance's first token that the second pass hears
+
+
+class _Spelled(NamedTuple):
+    """A word of the best hypothesis: the positions of its tokens, and the text up to and including it."""
+
+    first: int
+    last: int
+    text: str
 
 
 class Transcript:
@@ -38,7 +47,7 @@ class Transcript:
         self._first_sound: int | None = None
         self._shown: Tokens = ()
         self._shown_at: dict[tuple[str, int], float] = {}  # by word and last frame
-        self._partial = ""
+        self._spelled: list[_Spelled] = []
         self._now_s = 0.0
 
     def advance(
@@ -64,18 +73,29 @@ class Transcript:
         return events
 
     def _show(self) -> list[Event]:
-        best = self._search.best
+        best, before = self._search.best, self._partial
         if best is self._shown:
             return []
+        start = self._unspell(best)
+        for word, first, last in self._speller.words(token.id for token in best[start:]):
+            self._shown_at.setdefault((word, best[start + last].frame), self._now_s)
+            self._spelled.append(_Spelled(start + first, start + last, append_word(self._partial, word)))
         self._shown = best
-        spelled = self._speller.words(token.id for token in best)
-        for word, _, last in spelled:
-            self._shown_at.setdefault((word, best[last].frame), self._now_s)
-        text = join_words(word for word, _, _ in spelled)
-        if text == self._partial:
-            return []
-        self._partial = text
-        return [Partial(text)]
+        return [] if self._partial == before else [Partial(self._partial)]
+
+    def _unspell(self, best: Tokens) -> int:
+        """Drop the shown words that `best` may change, usually just the last; return where spelling starts again."""
+        shared = min(len(best), len(self._shown))
+        while shared and best[shared - 1] is not self._shown[shared - 1]:
+            shared -= 1
+        start = len(self._shown)
+        while self._spelled and (start >= shared or self._spelled[-1].last >= start):
+            start = self._spelled.pop().first
+        return start if self._spelled else 0
+
+    @property
+    def _partial(self) -> str:
+        return self._spelled[-1].text if self._spelled else ""
 
     def end(self, keep_last_word: bool = False) -> list[Event]:
         """Close the utterance. A forced endpoint may fall inside a word, so that word opens the next one."""
@@ -92,7 +112,7 @@ class Transcript:
         self._first_sound = kept[0].frame if kept else None
         if words:
             self._keep(self._frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
-        self._quiet_frames, self._shown, self._partial = 0, (), ""
+        self._quiet_frames, self._shown, self._spelled = 0, (), []
         return events
 
     def _choose(self) -> Tokens:

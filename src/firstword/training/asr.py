@@ -42,6 +42,8 @@ class Recognition:
         self._recipe, self._train, self._valid = recipe, train, valid
         self._labeller = Labeller(tokenizer, teacher)
         self._tail_samples = recipe.flush_ms * SAMPLE_RATE // 1000 if streaming else 0
+        # A teacher only ever hears single clips, and with full context it learns joined ones much more slowly.
+        self._augment = recipe.augment if streaming else recipe.augment.model_copy(update={"join_share": 0})
         self.left_out = LeftOut("training", len(train))
 
         torch.manual_seed(recipe.seed)
@@ -61,7 +63,7 @@ class Recognition:
 
     def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Batch]]:
         recipe = self._recipe
-        examples = Examples(list(self._train), recipe.augment, recipe.seed, recipe.data.workers)
+        examples = Examples(list(self._train), self._augment, recipe.seed, recipe.data.workers)
         order = draws(list(self._train.values()), recipe.train.batch_seconds, recipe.seed, epoch, batch)
         for draw, loaded in examples.load(order):
             if draw.batch == 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
@@ -76,7 +76,7 @@ class Trainer:
         note(f"{self._name}: {settings.steps} steps on {self.hardware}{resumed}")
         batches = self._task.batches(at.epoch, at.batch)
         recent: dict[str, list[float]] = defaultdict(list)
-        reported_step, reported_time = at.step, time.monotonic()
+        reports = deque([(at.step, time.monotonic())], maxlen=4)  # the time left goes by the pace over these
 
         with SummaryWriter(self._logs, purge_step=at.step + 1) as board:
             for step in track(range(at.step + 1, settings.steps + 1), self._name):
@@ -100,15 +100,15 @@ class Trainer:
                 if point:
                     at.curves.append({"step": step} | {k: v for k, v in point.items() if math.isfinite(v)})
 
-                elapsed = time.monotonic() - reported_time
+                elapsed = time.monotonic() - reports[-1][1]
                 if "valid_error" in point or elapsed > _REPORT_EVERY_S:
                     at.seconds += elapsed
                     self._checkpoints.save(self._task.objective, self._optimizers, at)
-                    left = clock(elapsed / (step - reported_step) * (settings.steps - step))
+                    reports.append((step, reports[-1][1] + elapsed))
+                    left = clock((reports[-1][1] - reports[0][1]) / (step - reports[0][0]) * (settings.steps - step))
                     figures = [f"loss {losses['loss']:.3f}"] if losses else []
                     figures += [f"validation error {point['valid_error']:.1%}"] if "valid_error" in point else []
                     note(f"{self._name}: step {step}/{settings.steps}, {', '.join(figures)}, {left} left")
-                    reported_step, reported_time = step, reported_time + elapsed
         self._settle(at)
         return at
 
