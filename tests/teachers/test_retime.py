@@ -28,10 +28,14 @@ def test_no_token_is_lost_or_doubled(path, teacher_ms, spare):
         assert spelled(best[source]) == spelled(path)
 
 
-@given(path=st.lists(st.integers(0, 2), min_size=1, max_size=20), factor=st.sampled_from([1, 2]))
-def test_an_equal_or_slower_teacher_keeps_every_frame_at_its_time(path, factor):
-    source = retime(np.array(path), 40 * factor, 40, len(path) * factor)
-    assert source.tolist() == np.arange(len(path)).repeat(factor).tolist()
+@given(path=st.lists(st.integers(0, 2), min_size=1, max_size=20))
+def test_a_teacher_at_the_students_rate_keeps_every_frame(path):
+    assert retime(np.array(path), 40, 40, len(path)).tolist() == list(range(len(path)))
+
+
+def test_a_slower_teachers_spikes_keep_their_start_and_their_number_of_frames():
+    best = np.array([0, 1, 2, 2, 0, 2])
+    assert "".join(map(str, best[retime(best, 80, 40, 12)])) == "001022000020"
 
 
 @pytest.mark.parametrize(

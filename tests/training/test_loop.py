@@ -86,7 +86,6 @@ def test_a_run_that_diverges_stops_with_its_weights_unharmed(tmp_path):
 def test_training_lowers_the_loss_and_takes_a_gpu_if_there_is_one(corpus, tmp_path, optimizer):
     recipe = load_recipe("tiny", [*MINIATURE, f"train.optimizer={optimizer}", "train.precision=auto"], steps=30)
     job = Job.read(recipe, [corpus], None, tmp_path, has_teacher=False)
-    trainer = Trainer("a", Recognition(recipe, job.train, job.valid, job.learn_tokens()), recipe.train, 0, tmp_path)
-    curves = trainer.run().curves
-    assert trainer.hardware.startswith("cuda") == torch.cuda.is_available()
-    assert curves[-1]["loss"] < 0.7 * curves[0]["loss"]
+    position = Recognition(recipe, job.train, job.valid, job.learn_tokens()).fit("a", recipe.train, tmp_path)
+    assert position.hardware.startswith("cuda") == torch.cuda.is_available()
+    assert position.curves[-1]["loss"] < 0.7 * position.curves[0]["loss"]

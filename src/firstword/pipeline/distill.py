@@ -24,7 +24,6 @@ from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.opening import open_teacher
 from firstword.teachers.stored import StoredTeacher
 from firstword.training.asr import Recognition
-from firstword.training.loop import Trainer
 
 _CALIBRATION_CLIPS = 24
 
@@ -61,16 +60,14 @@ def _make_student(job: Job, outputs: TeacherOutputs | None) -> None:
     recipe, teacher = job.recipe, outputs.teacher if outputs else None
     tokenizer = teacher.tokenizer if teacher else job.learn_tokens()
     task = Recognition(recipe, job.train, job.valid, tokenizer, outputs)
-    trainer = Trainer("student", task, recipe.train, recipe.seed, job.out)
-    position = trainer.run()
-    task.left_out.report()
+    position = task.fit("student", recipe.train, job.out)
 
     note("exporting, and checking the export against PyTorch")
     made: dict[str, Any] = {
         "teacher": teacher and {"name": teacher.name, "fingerprint": teacher.fingerprint},
         "recipe": job.settings,
         "training_hours": round(sum(job.train.values()) / 3600, 3),
-        "hardware": trainer.hardware,
+        "hardware": position.hardware,
         "versions": {package: version(package) for package in ("firstword", "torch", "onnxruntime")},
     }
     curves = ({"teacher": teacher.curves} if isinstance(teacher, StoredTeacher) else {}) | {"student": position.curves}

@@ -8,7 +8,6 @@ from firstword.pipeline.job import Job
 from firstword.pipeline.run_folder import claimed
 from firstword.teachers.stored import save_teacher
 from firstword.training.asr import Recognition
-from firstword.training.loop import Trainer
 
 
 def train_teacher(job: Job) -> Path:
@@ -24,7 +23,6 @@ def ensure_teacher(job: Job) -> Path:
         tokenizer = job.learn_tokens()
         task = Recognition(recipe, job.train, job.valid, tokenizer, streaming=False)
         settings = recipe.train.model_copy(update={"steps": recipe.teacher.steps or recipe.train.steps})
-        position = Trainer("teacher", task, settings, recipe.seed, job.out).run()
-        task.left_out.report()
+        position = task.fit("teacher", settings, job.out)
         save_teacher(folder, task.network, tokenizer, position.curves)
     return folder

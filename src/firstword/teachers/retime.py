@@ -52,7 +52,8 @@ def retime(best: Indices, teacher_step: int, student_step: int, frames: int) -> 
     limits = np.append(starts[1:] - 1 - repeats, frames - 1)
     blanks = np.flatnonzero(best == BLANK)
     if len(blanks):
-        ends = np.clip(np.searchsorted(under, lasts, side="right") - 1, starts, limits)
+        # A slower teacher's spike stays one frame wide: an unsure student fills a wider one with two guesses.
+        ends = np.minimum(np.searchsorted(under, lasts, side="right") - 1, starts + lasts - firsts).clip(starts, limits)
         source = blanks[np.searchsorted(blanks, under).clip(max=len(blanks) - 1)]
     else:  # a teacher that never rests: each token lasts until the next
         ends, source = limits, under

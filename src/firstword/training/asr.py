@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,13 +16,16 @@ from firstword.evaluation.scoring import character_errors
 from firstword.models.config import NetworkConfig
 from firstword.models.frontend import with_margins
 from firstword.models.network import Network
+from firstword.models.spelling import shared_spelling
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.retime import spikes
 from firstword.training.batches import Batch, Labeller, Row, collate
+from firstword.training.checkpoints import Position
+from firstword.training.loop import Trainer
 from firstword.training.objective import Objective
-from firstword.training.recipe import Recipe
+from firstword.training.recipe import Recipe, Train
 from firstword.training.sampling import Example, Examples, Failure, draws
 from firstword.training.selection import UNREADABLE, LeftOut
 
@@ -40,7 +44,7 @@ class Recognition:
     ) -> None:
         """`train` and `valid` give each utterance's seconds. Without `streaming`, the model is a teacher."""
         self._recipe, self._train, self._valid = recipe, train, valid
-        self._labeller = Labeller(tokenizer, teacher)
+        self._labeller, self._tokens = Labeller(tokenizer, teacher), tokenizer.tokens
         self._tail_samples = recipe.flush_ms * SAMPLE_RATE // 1000 if streaming else 0
         # A teacher only ever hears single clips, and with full context it learns joined ones much more slowly.
         self._augment = recipe.augment if streaming else recipe.augment.model_copy(update={"join_share": 0})
@@ -53,6 +57,13 @@ class Recognition:
         self._fit_norm()
         self._objective = Objective(self.network, recipe, streaming)
         self.objective: nn.Module = self._objective
+
+    def fit(self, name: str, settings: Train, out: Path) -> Position:
+        """Train `network`, or carry on training it, with checkpoints and logs under `out`."""
+        with shared_spelling(self.network.head, self._tokens):
+            position = Trainer(name, self, settings, self._recipe.seed, out).run()
+        self.left_out.report()
+        return position
 
     def _fit_norm(self) -> None:
         utterances = list(self._train)[:: max(len(self._train) // _STATISTICS_CLIPS, 1)]

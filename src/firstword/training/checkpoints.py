@@ -27,6 +27,7 @@ class Position(BaseModel):
     batch: int = 0
     """The epoch's next batch."""
     seconds: float = 0.0
+    hardware: str = ""
     curves: list[dict[str, float]] = Field(default_factory=list)
     best: list[tuple[float, int]] = Field(default_factory=list)
     """Validation error and step of the snapshots kept for averaging."""

@@ -61,7 +61,7 @@ class Trainer:
         device = self._accelerator.device.type
         bfloat16 = bfloat16_is_faster(device) if settings.precision == "auto" else settings.precision == "bfloat16"
         self._autocast = torch.autocast(device, torch.bfloat16, enabled=bfloat16)
-        self.hardware = f"{device}, {'bfloat16' if bfloat16 else 'float32'}"
+        self._hardware = f"{device}, {'bfloat16' if bfloat16 else 'float32'}"
 
         self._parameters = list(task.objective.to(self._accelerator.device).parameters())
         optimizers = make_optimizers(task.objective, settings, torch.bfloat16 if bfloat16 else torch.float32)
@@ -72,8 +72,9 @@ class Trainer:
         """Train, or carry on from the last checkpoint. The task's model is left with the final weights."""
         settings = self._settings
         at = self._checkpoints.restore(self._task.objective, self._optimizers)
+        at.hardware = self._hardware
         resumed = f", resuming after step {at.step}" if at.step else ""
-        note(f"{self._name}: {settings.steps} steps on {self.hardware}{resumed}")
+        note(f"{self._name}: {settings.steps} steps on {self._hardware}{resumed}")
         batches = self._task.batches(at.epoch, at.batch)
         recent: dict[str, list[float]] = defaultdict(list)
         reports = deque([(at.step, time.monotonic())], maxlen=4)  # the time left goes by the pace over these

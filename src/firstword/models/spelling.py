@@ -1,0 +1,56 @@
+"""Lets word pieces that are spelled alike share what the CTC head learns about them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+
+def _features(token: str) -> set[str]:
+    """Its letters, its pairs of letters, and how it begins and ends. Special tokens have no spelling."""
+    if token.startswith("<"):
+        return set()
+    framed = f"^{token}$"
+    return {*token, framed[:3], *(framed[index : index + 2] for index in range(len(framed) - 1))}
+
+
+class _Spelled(nn.Module):
+    """Adds to each token's weights a learned vector for each of its features."""
+
+    members: Tensor
+    starts: Tensor
+
+    def __init__(self, features: list[list[int]], count: int, width: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.zeros(count, width))
+        self.register_buffer("members", torch.tensor([index for own in features for index in own]), persistent=False)
+        self.register_buffer("starts", torch.tensor([0, *map(len, features[:-1])]).cumsum(0), persistent=False)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight + nn.functional.embedding_bag(self.members, self.vectors, self.starts, mode="sum")
+
+
+@contextmanager
+def shared_spelling(head: nn.Linear, tokens: Sequence[str]) -> Iterator[None]:
+    """Inside the block, the head's row for a token is its own weights plus a vector for each feature of its spelling.
+
+    In a few hours of speech most pieces are rare, but their letters are not. On leaving, the sum becomes the head's
+    plain weight, so the model is no larger. A vocabulary of single characters has nothing to share.
+    """
+    spellings = [_features(token) if len(token) > 1 else set() for token in tokens]
+    counts = Counter(feature for own in spellings for feature in own)
+    shared = {feature: index for index, feature in enumerate(sorted(f for f, count in counts.items() if count > 1))}
+    if not shared:
+        yield
+        return
+    features = [sorted(shared[feature] for feature in own if feature in shared) for own in spellings]
+    parametrize.register_parametrization(head, "weight", _Spelled(features, len(shared), head.in_features))
+    try:
+        yield
+    finally:
+        parametrize.remove_parametrizations(head, "weight")
