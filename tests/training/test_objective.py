@@ -17,7 +17,7 @@ from firstword.training.recipe_files import load_recipe
 from firstword.training.sampling import Example
 
 TOKENIZER = Characters.learn(["ab"])
-RECIPE = load_recipe("small", [*MINIATURE, "distill.weight=2"])
+RECIPE = load_recipe("small", [*MINIATURE, "distill.weight=2", "loss.letter_weight=3"])
 
 
 class SpikeAtFrameThree:
@@ -50,18 +50,19 @@ def test_a_clip_too_short_for_its_label_is_skipped_and_counted(tmp_path):
 
 @pytest.mark.parametrize(("samples", "text"), [(noise(4 * 640), "aab"), (noise(3000), ""), (np.zeros(3000, "f"), "ab")])
 def test_a_tight_fit_an_empty_label_and_silence_have_finite_gradients(samples, text):
-    objective = Objective(random_network(classes=4), RECIPE, streaming=True)
+    objective = Objective(random_network(classes=4), RECIPE, TOKENIZER.tokens, streaming=True)
     losses = objective(collate([LABELLER.row(example(samples, text))]))
     losses["loss"].backward()
     assert 0 < losses["loss"] < 100
     assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
-    torch.testing.assert_close(losses["loss"], 0.3 * losses["ctc"] + 0.7 * losses["attention"] + 2 * losses["distill"])
+    weights = {"ctc": 0.3, "attention": 0.7, "distill": 2, "letters": 3}
+    torch.testing.assert_close(losses["loss"], sum(weight * losses[name] for name, weight in weights.items()))
 
 
 @pytest.mark.parametrize("streaming", [True, False])
 def test_a_quiet_clips_loss_does_not_depend_on_loud_neighbours(streaming):
     network = random_network(classes=4, dropout=0, convolution="causal" if streaming else "centred")
-    objective = Objective(network, RECIPE, streaming).train()
+    objective = Objective(network, RECIPE, TOKENIZER.tokens, streaming).train()
     clips = [example(noise(5001, level=1e-3), "ab"), example(noise(30000, level=0.9), "abba" * 3)]
     items = [LABELLER.row(clip) for clip in clips]
 
@@ -101,7 +102,7 @@ def test_a_transcript_outside_the_vocabulary_is_not_trained_on():
 
 def test_dynamic_chunks_are_half_full_context_and_half_1_to_25_frames():
     torch.manual_seed(0)
-    objective = Objective(random_network(), load_recipe("small", ["streaming.dynamic_chunks=true"]), streaming=True)
+    objective = Objective(random_network(), load_recipe("small", ["streaming.dynamic_chunks=true"]), [], streaming=True)
     drawn = [objective._next_chunking() for _ in range(2000)]
     assert drawn.count(None) == pytest.approx(1000, abs=100)
     assert {chunking.chunk_frames for chunking in drawn if chunking} == set(range(1, 26))

@@ -1,4 +1,7 @@
-"""Lets word pieces that are spelled alike share what the CTC head learns about them."""
+"""Two aids for learning word pieces from little audio, in which most pieces are rare but their letters are not.
+
+Both exist only in training: the exported model is the same without them.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,25 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
+
+
+class LetterLoss(nn.Module):
+    """CTC on the letters of each label, from a head of its own on an inner block."""
+
+    def __init__(self, tokens: Sequence[str], width: int) -> None:
+        super().__init__()
+        spellings = ["" if token.startswith("<") else token for token in tokens]
+        letters = {letter: index for index, letter in enumerate(sorted(set("".join(spellings))), start=1)}
+        self._letters = [[letters[letter] for letter in spelling] for spelling in spellings]
+        self.head = nn.Linear(width, 1 + len(letters))
+
+    def forward(self, hidden: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
+        """Summed over the batch, from (B, T, width), (B,) and blank-padded (B, U). Letters that do not fit count 0."""
+        spelled = [[letter for token in label for letter in self._letters[token]] for label in labels.tolist()]
+        targets = torch.tensor([letter for label in spelled for letter in label], dtype=torch.long, device=frames.device)
+        log_probs = self.head(hidden).float().log_softmax(-1).transpose(0, 1)
+        lengths = torch.tensor(list(map(len, spelled)), device=frames.device)
+        return nn.functional.ctc_loss(log_probs, targets, frames, lengths, reduction="sum", zero_infinity=True)
 
 
 def _features(token: str) -> set[str]:
@@ -39,8 +61,7 @@ class _Spelled(nn.Module):
 def shared_spelling(head: nn.Linear, tokens: Sequence[str]) -> Iterator[None]:
     """Inside the block, the head's row for a token is its own weights plus a vector for each feature of its spelling.
 
-    In a few hours of speech most pieces are rare, but their letters are not. On leaving, the sum becomes the head's
-    plain weight, so the model is no larger. A vocabulary of single characters has nothing to share.
+    On leaving, the sum becomes the head's plain weight. A vocabulary of single characters has nothing to share.
     """
     spellings = [_features(token) if len(token) > 1 else set() for token in tokens]
     counts = Counter(feature for own in spellings for feature in own)

@@ -1,4 +1,8 @@
-# As wav2vec2, for nvidia/parakeet-ctc-0.6b. It fires early in a word piece, so the student must wait to hear it.
+# A first student of nvidia/parakeet-ctc-0.6b. Its 1,024 word pieces take much longer to learn than letters, and it
+# fires before a piece is over, so the student must wait to hear it.
 base: wav2vec2
-distill: {min_delay_ms: 200, tab_ms: 240}
-train: {steps: 4000}
+encoder: {blocks: 5, dropout: 0.05}
+augment: {time_masks: 3, frequency_masks: 2}
+loss: {letter_weight: 0.5}
+distill: {min_delay_ms: 120, tab_ms: 280, weight: 0.5}
+train: {steps: 8000, batch_seconds: 50, validations: 16}

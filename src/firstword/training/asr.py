@@ -55,7 +55,7 @@ class Recognition:
         encoder = recipe.encoder.model_copy(update={"convolution": convolution})
         self.network = Network(NetworkConfig(classes=len(tokenizer.tokens), encoder=encoder, decoder=recipe.decoder))
         self._fit_norm()
-        self._objective = Objective(self.network, recipe, streaming)
+        self._objective = Objective(self.network, recipe, tokenizer.tokens, streaming)
         self.objective: nn.Module = self._objective
 
     def fit(self, name: str, settings: Train, out: Path) -> Position:

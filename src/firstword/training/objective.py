@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from accelerate.utils import send_to_device
@@ -11,6 +13,7 @@ from firstword.losses import delayed_kd
 from firstword.models.attention import Chunking
 from firstword.models.frontend import FRAME_MS, with_margins
 from firstword.models.network import Network
+from firstword.models.spelling import LetterLoss
 from firstword.training.batches import Batch
 from firstword.training.recipe import Recipe
 
@@ -23,11 +26,12 @@ class Objective(nn.Module):
     Each term is a mean over the batch's real frames, so one alpha suits utterances of any length.
     """
 
-    def __init__(self, network: Network, recipe: Recipe, streaming: bool) -> None:
+    def __init__(self, network: Network, recipe: Recipe, tokens: Sequence[str], streaming: bool) -> None:
         super().__init__()
         self.network, self._recipe = network, recipe
         self._chunking = recipe.streaming.chunking if streaming else None
         self._dynamic_chunks = recipe.streaming.dynamic_chunks if streaming else recipe.teacher.dynamic_chunks
+        self.letters = LetterLoss(tokens, recipe.encoder.width) if recipe.loss.letter_weight else None
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         return self.losses_and_output(batch)[0]
@@ -38,7 +42,9 @@ class Objective(nn.Module):
         features = network.features(with_margins(batch.samples))
         features = features.gather(1, batch.feature_source[..., None].expand_as(features))
         features = features * batch.kept_frames[:, :, None] * batch.kept_bins[:, None]
-        log_probs, encoded, _ = network(features, self._next_chunking(), batch.frames)
+        inner, blocks = [], network.encoder.blocks
+        with blocks[len(blocks) // 2].register_forward_hook(lambda _, __, output: inner.append(output[0])):
+            log_probs, encoded, _ = network(features, self._next_chunking(), batch.frames)
 
         frames = batch.frames.sum()
         ctc = F.ctc_loss(log_probs.transpose(0, 1), batch.labels, batch.frames, batch.label_lengths, reduction="sum")
@@ -49,6 +55,9 @@ class Objective(nn.Module):
             forward, backward = -scores.sum(1) / frames
             losses["attention"] = (1 - weights.reverse_weight) * forward + weights.reverse_weight * backward
             loss = loss + (1 - weights.ctc_weight) * losses["attention"]
+        if self.letters is not None:
+            losses["letters"] = self.letters(inner[0], batch.frames, batch.labels) / frames
+            loss = loss + weights.letter_weight * losses["letters"]
         if batch.targets is not None and distill.weight:
             losses["distill"] = delayed_kd(
                 log_probs,

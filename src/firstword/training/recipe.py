@@ -66,6 +66,7 @@ class Loss(Settings):
     """The paper's lambda; the attention decoder has the rest."""
     reverse_weight: float = Field(0.3, ge=0, le=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    letter_weight: NonNegativeFloat = 0.0
 
 
 class Distill(Settings):
