@@ -49,12 +49,13 @@ class Pieces:
 
     @classmethod
     def learn(cls, texts: Iterable[str], size: int) -> Pieces:
-        """A unigram model of at most `size` pieces."""
+        """At most `size` byte-pair pieces. On a small vocabulary, unigram pieces break even common words up."""
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=map(normalise, texts),
                 model_writer=model,
+                model_type="bpe",
                 vocab_size=size,
                 hard_vocab_limit=False,
                 character_coverage=1.0,

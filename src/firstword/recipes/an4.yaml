@@ -1,6 +1,8 @@
 # AN4 (letters, numbers and dates; 0.6 hours): the tiny model, within 30 minutes on two cores.
 base: tiny
-distill: {tab_ms: 40}
+tokens: {kind: sentencepiece, size: 128}
+loss: {letter_weight: 0.3}
+distill: {tab_ms: 80}
 teacher: {steps: 1500}
 train: {steps: 2500}
 licences: ["Trained on AN4, by Carnegie Mellon University, under a BSD-style licence."]

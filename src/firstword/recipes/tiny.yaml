@@ -1,4 +1,4 @@
-# 0.8M parameters: a small vocabulary, minutes of audio, minutes of a laptop's CPU.
+# 0.7M parameters: a small vocabulary, minutes of audio, minutes of a laptop's CPU.
 encoder: {blocks: 4, width: 96, heads: 4, feed_forward: 256, subsampling_channels: 16, kernel: 15}
 decoder: {blocks: 1, feed_forward: 192}
 augment: {time_mask_ms: 200, substitutions: 1, substitution_ms: 150}

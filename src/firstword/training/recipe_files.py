@@ -35,7 +35,7 @@ def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = Non
 
 def _read(name: str, beside: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
-    path = built_in.get(name) or beside / user_path(name)
+    path = built_in.get(name.lower()) or beside / user_path(name)
     if not path.is_file():
         raise FirstwordError(f"recipe {name}: no such file, and the built-in recipes are {', '.join(built_in)}")
     if path.resolve() in children:
