@@ -1,6 +1,6 @@
 """A distilled student beside an undistilled one, through the int8 runtime, with a paired interval.
 
-python benchmarks/compare_students.py DISTILLED_RUN UNDISTILLED_RUN DATA CTM
+python benchmarks/compare_students.py TEACHER DISTILLED UNDISTILLED DATA CTM
 """
 
 import argparse
@@ -9,19 +9,30 @@ from pathlib import Path
 import firstword
 from firstword.cli.printing import print_results
 from firstword.data.corpus import read_corpus
-from firstword.evaluation.results import evaluate
+from firstword.evaluation.results import Results, evaluate
+from firstword.evaluation.scoring import word_errors
+from firstword.runtime.recognizer import Recognizer
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.opening import open_teacher
 
 
-def main(distilled: Path, undistilled: Path, data: Path, ctm: Path) -> None:
+def joined_wer(model: Recognizer, results: Results) -> float:
+    """The corpus back to back, with no reset of the model's state."""
+    stream = model.stream()
+    events = [event for utterance in results.utterances for event in stream.accept(utterance.load().samples)]
+    heard = " ".join(event.text for event in events + stream.finish() if isinstance(event, firstword.Final))
+    return word_errors([" ".join(results.references)], [heard]).rate
+
+
+def main(teacher: Path, distilled: Path, undistilled: Path, data: Path, ctm: Path) -> None:
     utterances, scores = read_corpus(data, "test"), []
     for run in distilled, undistilled:
-        teacher = TeacherOutputs(open_teacher(run)) if (run / "teacher").is_dir() else None
-        results = evaluate(firstword.load(run, precision="int8"), utterances, ctm, teacher)
+        model = firstword.load(run, precision="int8")
+        results = evaluate(model, utterances, ctm, TeacherOutputs(open_teacher(teacher)) if run == distilled else None)
         print(f"\n{run}")
         print_results(results)
         scores.append(results.live)
+        print(f"Live WER with all utterances in one stream: {joined_wer(model, results):.1%}")
     ours, theirs = scores
     low, high = ours.words.interval_of_difference(theirs.words)
     points = 100 * (ours.words.rate - theirs.words.rate)
@@ -33,6 +44,6 @@ def main(distilled: Path, undistilled: Path, data: Path, ctm: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in "distilled", "undistilled", "data", "ctm":
+    for name in "teacher", "distilled", "undistilled", "data", "ctm":
         parser.add_argument(name, type=Path)
     main(**vars(parser.parse_args()))

@@ -6,4 +6,4 @@ decoder: {blocks: 0}
 data: {valid_utterances: 60}
 augment: {speeds: [1.0], time_masks: 1, frequency_masks: 1, substitutions: 0}
 distill: {min_delay_ms: 80, tab_ms: 160}
-train: {steps: 3000, batch_seconds: 60, learning_rate: 0.006}
+train: {steps: 2400, batch_seconds: 60, learning_rate: 0.006}
