@@ -2,7 +2,7 @@
 base: tiny
 tokens: {kind: sentencepiece, size: 128}
 loss: {letter_weight: 0.3}
-distill: {tab_ms: 40, weight: 0.2}
+distill: {tab_ms: 40}
 decoding: {ctc_weight: 2}  # a decoder trained on so little is weaker than the CTC head
 teacher: {steps: 1500}
 train: {steps: 2500}

@@ -70,7 +70,7 @@ class Loss(Settings):
 
 
 class Distill(Settings):
-    weight: NonNegativeFloat = 1.0
+    weight: NonNegativeFloat = 0.2
     """The paper's alpha."""
     tab_ms: FramesMs = 80
     min_delay_ms: FramesMs = 0

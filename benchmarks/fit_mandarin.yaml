@@ -1,0 +1,8 @@
+# A check of the pipeline, not a model: memorise a small Mandarin sample, so nothing is augmented.
+base: tiny
+encoder: {dropout: 0}
+decoder: {blocks: 0}
+data: {valid_utterances: 40}
+augment: {speeds: [1.0], time_masks: 0, frequency_masks: 0, substitutions: 0, join_share: 0, gain_db: 0, hiss_share: 0}
+teacher: {steps: 900}
+train: {steps: 1000, batch_seconds: 30, warmup_steps: 100, validations: 5}
