@@ -1,4 +1,4 @@
-"""The demo's corpus: 20 minutes of home commands, spoken by three synthetic voices."""
+"""The demo's corpus: 18 minutes of home commands, spoken by three synthetic voices."""
 
 from pathlib import Path
 

@@ -22,7 +22,7 @@ Curves = dict[str, list[dict[str, float]]]
 """For "teacher" and "student", the points that training logged."""
 
 _COLOURS = {"student": "#0b6fb8", "teacher": "#d2691e"}
-_TERMS = {"ctc": "-", "attention": "--", "distill": ":"}
+_TERMS = {"ctc": "-", "attention": "--", "distill": ":", "letters": "-."}
 
 
 class Posteriorgram(NamedTuple):

@@ -27,7 +27,9 @@ class LetterLoss(nn.Module):
     def forward(self, hidden: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
         """Summed over the batch, from (B, T, width), (B,) and blank-padded (B, U). Letters that do not fit count 0."""
         spelled = [[letter for token in label for letter in self._letters[token]] for label in labels.tolist()]
-        targets = torch.tensor([letter for label in spelled for letter in label], dtype=torch.long, device=frames.device)
+        targets = torch.tensor(
+            [letter for label in spelled for letter in label], dtype=torch.long, device=frames.device
+        )
         log_probs = self.head(hidden).float().log_softmax(-1).transpose(0, 1)
         lengths = torch.tensor(list(map(len, spelled)), device=frames.device)
         return nn.functional.ctc_loss(log_probs, targets, frames, lengths, reduction="sum", zero_infinity=True)

@@ -34,7 +34,7 @@ class _Call:
         self.chosen = slice(rows[0], rows[-1] + 1) if self.in_place else rows
         self.samples = np.empty((len(rows), manifest.window_samples), np.float32)
         self.offsets = np.empty(len(rows), np.int64)
-        self._inputs = {"samples": self.samples, "offset": self.offsets}
+        self._inputs: dict[str, np.ndarray] = {"samples": self.samples, "offset": self.offsets}
         for state, pool in zip(manifest.states, pools, strict=True):
             self._inputs |= {name: layer[self.chosen] for name, layer in zip(state.inputs, pool, strict=True)}
         self.outputs = {

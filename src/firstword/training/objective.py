@@ -23,7 +23,8 @@ _LONGEST_DYNAMIC_CHUNK = 25
 class Objective(nn.Module):
     """L = lambda * L_ctc + (1 - lambda) * L_attention + alpha * L_distill.
 
-    Each term is a mean over the batch's real frames, so one alpha suits utterances of any length.
+    Each term is a mean over the batch's real frames, so one alpha suits utterances of any length. A recipe may
+    add CTC on letters as a fourth.
     """
 
     def __init__(self, network: Network, recipe: Recipe, tokens: Sequence[str], streaming: bool) -> None:
