@@ -10,7 +10,7 @@ import types
 import numpy as np
 import pytest
 import soundfile
-from helpers import FIRSTWORD, run_firstword
+from helpers import FIRSTWORD, run_firstword, snapshot
 from typer.testing import CliRunner
 
 from firstword.cli.main import app
@@ -97,6 +97,14 @@ def test_a_mistake_is_one_line_and_writes_nothing(tmp_path, arguments, message):
     (line,) = done.stderr.splitlines()
     assert message in line
     assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (1, "", [])
+
+
+def test_a_folder_that_holds_another_run_gets_one_line_and_is_left_alone(bundle):
+    before = snapshot(bundle.parent)
+    done = run_firstword("distill", "asr", "--train", TEST, "--out", bundle.parent, text=True)
+    (line,) = done.stderr.splitlines()
+    assert "holds another run" in line
+    assert (done.returncode, snapshot(bundle.parent)) == (1, before)
 
 
 def test_evaluate_info_and_bench_print_their_json(bundle, demo):

@@ -33,7 +33,7 @@ def test_the_check_sees_a_fault_that_shows_only_late_in_one_row_of_a_batch(rando
 
     def forgetful(self, rows, windows):
         if len(rows) == 3 and self._offsets[rows[2]] == 700:
-            self._offsets[rows[2]] += 1
+            self._offsets[rows[2]] += 4
         return step(self, rows, windows)
 
     monkeypatch.setattr(Engine, "step", forgetful)

@@ -15,7 +15,6 @@ from firstword.export.bundle import describe, write_bundle, write_manifest
 from firstword.files import staged, user_path
 from firstword.pipeline.job import Job
 from firstword.pipeline.precision import choose_precision, measure_precisions
-from firstword.pipeline.run_folder import claimed
 from firstword.pipeline.teacher import ensure_teacher
 from firstword.progress import note
 from firstword.runtime import bundle
@@ -43,7 +42,7 @@ def distill(
     if alignments:
         alignments_for(utterances, alignments)  # fail now, not after training
     teacher = open_teacher(teacher_name) if teacher_name else None
-    with claimed(job.out, job.identity("distill asr", teacher)):
+    with job.claim("distill asr", teacher):
         if teacher is None and settings.weight:
             teacher = open_teacher(ensure_teacher(job))
         cache = user_path(settings.cache_file or job.out / "teacher-cache.sqlite") if settings.cache else None

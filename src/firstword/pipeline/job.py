@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from firstword.data.corpus import hold_out, read_corpus
 from firstword.data.text import split_words
 from firstword.data.tokens import Characters, Pieces, Tokenizer
 from firstword.data.utterance import Utterance
+from firstword.pipeline.run_folder import claimed
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
 from firstword.teachers.base import Teacher
@@ -43,16 +45,21 @@ class Job:
                 note(f"{shared} validation utterances are also trained on, so the validation figures show the fit only")
         count = min(len(validation), recipe.data.valid_utterances)
         validation = decodable([validation[index * len(validation) // count] for index in range(count)], "validation")
-        job = cls(recipe, {u: seconds[u] for u in training}, {u: seconds[u] for u in validation}, out)
-        minutes = sum(job.train.values()) / 60
-        note(f"{len(training)} utterances to train on ({minutes:.1f} minutes), {len(validation)} to validate on")
-        return job
+        return cls(recipe, {u: seconds[u] for u in training}, {u: seconds[u] for u in validation}, out)
+
+    @contextmanager
+    def claim(self, command: str, teacher: Teacher | None = None) -> Iterator[None]:
+        """Hold the output folder, which must be free or this same run's."""
+        with claimed(self.out, self._identity(command, teacher)):
+            minutes = sum(self.train.values()) / 60
+            note(f"{len(self.train)} utterances to train on ({minutes:.1f} minutes), {len(self.valid)} to validate on")
+            yield
 
     @property
     def settings(self) -> dict[str, Any]:
         return self.recipe.model_dump(mode="json", exclude=_LOCAL_SETTINGS)
 
-    def identity(self, command: str, teacher: Teacher | None = None) -> dict[str, Any]:
+    def _identity(self, command: str, teacher: Teacher | None) -> dict[str, Any]:
         identity: dict[str, Any] = {
             "command": command,
             "--teacher": teacher and f"{teacher.name} [{teacher.fingerprint[:12]}]",

@@ -5,14 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from firstword.pipeline.job import Job
-from firstword.pipeline.run_folder import claimed
 from firstword.teachers.stored import save_teacher
 from firstword.training.asr import Recognition
 
 
 def train_teacher(job: Job) -> Path:
     """`firstword teacher asr`. Returns the teacher's folder."""
-    with claimed(job.out, job.identity("teacher asr")):
+    with job.claim("teacher asr"):
         return ensure_teacher(job)
 
 
