@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -102,3 +105,14 @@ def test_a_block_with_parakeets_weights_gives_parakeets_output():
     torch.testing.assert_close(
         ours(frames, lay_out(frames, None, None, None), None, None)[0], expected, atol=1e-4, rtol=0
     )
+
+
+def test_a_long_depthwise_kernel_in_bfloat16_does_not_hang_at_any_width():
+    code = """
+import itertools, torch
+from firstword.models.conformer import Depthwise
+torch.set_num_threads(2)
+for width, batch, frames in itertools.product([16, 32, 96, 144, 160], [1, 2, 3, 7], [8, 56, 104]):
+    with torch.autocast("cpu"):
+        assert Depthwise(width, 15)(torch.zeros(batch, frames + 14, width)).shape == (batch, frames, width)"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -79,7 +80,13 @@ class Depthwise(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         image = frames[:, None].permute(0, 3, 1, 2)  # as a channels-last image it needs no copy
-        image = F.conv2d(image, self.weight[:, None, None], self.bias, groups=len(self.bias))
+        width = len(self.bias)
+        # In bfloat16, PyTorch 2.13's CPU kernel compiler loops for ever on a long kernel at some of these widths.
+        in_float32 = frames.is_cpu and (width < 64 or width % 32 != 0)
+        with torch.autocast("cpu", enabled=False) if in_float32 else nullcontext():
+            image = F.conv2d(
+                image.float() if in_float32 else image, self.weight[:, None, None], self.bias, groups=width
+            )
         return image.permute(0, 2, 3, 1)[:, 0]
 
 
