@@ -2,6 +2,6 @@
 
 from firstword.loading import load
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.events import Final, Partial, Word
+from firstword.runtime.events import Detection, Final, Partial, Word
 
-__all__ = ["Final", "FirstwordError", "Partial", "Word", "load"]
+__all__ = ["Detection", "Final", "FirstwordError", "Partial", "Word", "load"]

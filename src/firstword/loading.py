@@ -12,23 +12,40 @@ from firstword.runtime.errors import FirstwordError, first_line
 if TYPE_CHECKING:
     from firstword.runtime.bundle import Precision
     from firstword.runtime.recognizer import Recognizer
+    from firstword.runtime.spotter import Spotter
+
+BUILT_IN = Path(__file__).parent / "builtin"
 
 
-def load(model: str | Path, *, threads: int = 1, precision: Precision | None = None) -> Recognizer:
-    """Open a bundle: a folder, or a Hugging Face repo id.
+def load(model: str | Path, *, threads: int = 1, precision: Precision | None = None) -> Recognizer | Spotter:
+    """Open a bundle: a folder, a built-in model's name, or a Hugging Face repo id.
 
     Without `precision` ("int8" or "float32"), the bundle runs in the one that won when it was made.
     """
+    from firstword.runtime.bundle import read_manifest
     from firstword.runtime.recognizer import Recognizer
+    from firstword.runtime.spotter import Spotter
 
-    return Recognizer(bundle_folder(model), threads=threads, precision=precision)
+    folder = bundle_folder(model)
+    return (Spotter if read_manifest(folder).task == "kws" else Recognizer)(folder, threads, precision)
 
 
 def bundle_folder(model: str | Path) -> Path:
-    """The local folder of a bundle, downloaded if need be. A run's folder stands for the bundle in it."""
+    """The local folder of a bundle, downloaded if need be. A run's folder stands for the bundle in it.
+
+    A bundle of the user's comes before a built-in model of the same name; a folder of recordings does not.
+    """
     folder = user_path(model)
+    for own in folder / "model", folder:
+        if (own / "model.json").is_file():
+            return own
+    built_in = sorted(path.parent.name for path in BUILT_IN.glob("*/model.json"))
+    if isinstance(model, str) and model.lower() in built_in:
+        return BUILT_IN / model.lower()
+    if str(model).isalpha() and not folder.exists():
+        raise FirstwordError(f"{model}: no such folder, and the built-in models are {', '.join(built_in)}")
     if not is_hub_name(model):
-        return folder / "model" if (folder / "model" / "model.json").is_file() else folder
+        return folder
 
     from huggingface_hub import hf_hub_download, snapshot_download
 

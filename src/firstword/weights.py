@@ -5,20 +5,26 @@ from __future__ import annotations
 from pathlib import Path
 
 import safetensors.torch
+from torch import nn
 
 from firstword.models.config import NetworkConfig
 from firstword.models.network import Network
 from firstword.runtime.errors import FirstwordError, first_line
 
 
-def save_network(network: Network, weights: Path) -> None:
-    weights.write_bytes(safetensors.torch.save(network.state_dict()))  # save_file makes it readable by its owner only
+def save_network(network: nn.Module, weights: Path) -> None:
+    tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    weights.write_bytes(safetensors.torch.save(tensors))  # save_file makes it readable by its owner only
 
 
-def load_network(config: NetworkConfig, weights: Path) -> Network:
-    network = Network(config)
+def load_weights(network: nn.Module, weights: Path) -> None:
     try:
         network.load_state_dict(safetensors.torch.load_file(weights))
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
         raise FirstwordError(f"{weights}: missing or damaged ({first_line(error)})") from error
+
+
+def load_network(config: NetworkConfig, weights: Path) -> Network:
+    network = Network(config)
+    load_weights(network, weights)
     return network.eval()

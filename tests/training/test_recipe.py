@@ -10,7 +10,7 @@ from firstword.training.recipe import Recipe
 from firstword.training.recipe_files import BUILT_IN, load_recipe
 
 
-@pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*.yaml")])
+@pytest.mark.parametrize("name", [path.stem for path in BUILT_IN[Recipe].glob("*.yaml")])
 def test_built_in_recipes_stream_at_40_ms(name):
     assert load_recipe(name).streaming.chunk_ms == 40
 

@@ -11,7 +11,6 @@ from firstword.data.readers import AUDIO_SUFFIXES, Split, read_data_list, read_f
 from firstword.data.utterance import Utterance
 from firstword.runtime.errors import FirstwordError
 
-_HELD_OUT_SHARE, _HELD_OUT_MOST = 0.05, 1000
 _SPEAKERS_TO_SPARE_ONE = 10
 
 
@@ -31,8 +30,10 @@ def read_corpus(path: Path, split: Split) -> list[Utterance]:
     return utterances
 
 
-def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
-    """Split off about 5% for validation, the same every time: whole speakers, where there are enough of them."""
+def hold_out(
+    utterances: Sequence[Utterance], share: float = 0.05, most: int = 1000
+) -> tuple[list[Utterance], list[Utterance]]:
+    """Split off about `share` for validation, the same every time: whole speakers, where there are enough of them."""
     if len(utterances) < 2:
         raise FirstwordError("one utterance is too few to both train and validate on: add audio, or give --valid")
     speakers = {utterance.speaker for utterance in utterances}
@@ -46,7 +47,7 @@ def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utt
     held: set[int] = set()
     for group in order:
         held.update(group)
-        if len(held) >= min(len(utterances) * _HELD_OUT_SHARE, _HELD_OUT_MOST):
+        if len(held) >= min(len(utterances) * share, most):
             break
     return (
         [utterance for index, utterance in enumerate(utterances) if index not in held],

@@ -31,7 +31,7 @@ _SUBSET = re.compile(r"(train|dev|test)(-(clean|other)(-\d+)?)?", re.IGNORECASE)
 def read_folder(root: Path, split: Split) -> Iterator[Utterance]:
     """Audio at any depth, with transcripts in AISHELL-1's one table, LibriSpeech's `*.trans.txt`, or `.txt` files."""
     table_of = functools.cache(lambda path: _table([path]))
-    for folder, files in _folders(root, split):
+    for folder, files in walk_folders(root, split):
         audio = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
         tables = (parent / AISHELL_TRANSCRIPT for parent in folder.resolve().parents[:3])
         if audio and (aishell := next(filter(Path.is_file, tables), None)):
@@ -90,7 +90,7 @@ def read_data_list(path: Path) -> Iterator[Utterance]:
         yield Utterance(line.key or wav.stem, wav, line.txt, line.speaker, line.start, line.end)
 
 
-def _folders(root: Path, split: Split) -> Iterator[tuple[Path, list[Path]]]:
+def walk_folders(root: Path, split: Split) -> Iterator[tuple[Path, list[Path]]]:
     """Each folder under `root` and its files, in a stable order, leaving out hidden ones such as macOS's `._*`."""
     seen = set()
     for name, subfolders, files in os.walk(root, followlinks=True):

@@ -31,8 +31,8 @@ def describe(
     decoding: bundle.Decoding,
     made: dict[str, Any],
     licences: Sequence[str] = (),
-) -> bundle.Manifest:
-    return bundle.Manifest(
+) -> bundle.AsrManifest:
+    return bundle.AsrManifest(
         parameters=sum(p.numel() for name, p in network.named_parameters() if not name.startswith("decoder.")),
         front_end=bundle.FrontEnd(
             features="kaldi-fbank-80", left_samples=frontend.LEFT_SAMPLES, right_samples=frontend.RIGHT_SAMPLES

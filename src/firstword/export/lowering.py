@@ -61,6 +61,7 @@ class WindowSum(nn.Module):
     def __init__(self, depthwise: Depthwise) -> None:
         super().__init__()
         self.taps = nn.Parameter(depthwise.weight.detach().T.contiguous())
+        assert depthwise.bias is not None
         self.bias = depthwise.bias
 
     def forward(self, frames: Tensor) -> Tensor:

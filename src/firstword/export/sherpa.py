@@ -56,7 +56,7 @@ class _Step(nn.Module):
 
 def export_sherpa(folder: Path, out: Path) -> Chunking:
     """Write model.onnx, model.int8.onnx and tokens.txt; return the chunking that sherpa-onnx must be given."""
-    manifest = bundle.read_manifest(folder)
+    manifest = bundle.read_manifest(folder, bundle.AsrManifest)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FirstwordError(f"{out}: it exists and is not an empty folder; choose another --out")
     network = load_network(NetworkConfig.model_validate(manifest.network), folder / bundle.WEIGHTS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, overload
 
 import onnxruntime
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
@@ -20,7 +20,11 @@ MANIFEST = "model.json"
 ENCODERS: dict[Precision, str] = {"int8": "encoder.int8.onnx", "float32": "encoder.onnx"}
 DECODER = "decoder.onnx"
 WEIGHTS = "weights.safetensors"
+SPOTTER = "spotter.onnx"
 CURVES = "training.json"
+
+SILENCE, UNKNOWN = "_silence_", "_unknown_"
+"""A spotter's first two classes. Its keywords follow."""
 
 _SLOWER_FUSED = ["SkipLayerNormFusion"]  # on a CPU it takes several times as long as the two nodes that it joins
 _PER_MS = SAMPLE_RATE // 1000
@@ -73,20 +77,19 @@ class Decoding(_Part):
 
 
 class Manifest(_Part):
+    """What the bundles of both tasks say."""
+
     format_version: Literal[1] = 1
-    task: Literal["asr"] = "asr"
+    task: str
     parameters: PositiveInt
-    """Of the streaming model, without the attention decoder."""
+    """Of the streaming model, without an attention decoder."""
     front_end: FrontEnd
     timing: Timing
     states: list[State]
     precision: Precision
-    rescoring: bool
-    decoding: Decoding
     network: dict[str, Any]
     made: dict[str, Any]
     licences: list[str]
-    tokens: list[str]
 
     @property
     def step_samples(self) -> int:
@@ -105,7 +108,45 @@ class Manifest(_Part):
         return self.front_end.right_samples / _PER_MS
 
 
-def read_manifest(folder: Path) -> Manifest:
+class AsrManifest(Manifest):
+    task: Literal["asr"] = "asr"
+    rescoring: bool
+    decoding: Decoding
+    tokens: list[str]
+
+
+class Threshold(_Part):
+    """The threshold that a validation stream gave for a rate of false alarms."""
+
+    false_alarms_per_hour: float = Field(gt=0)
+    threshold: float = Field(gt=0, le=1)
+    supported: bool
+    """False if the stream was too short to show that rate, or no threshold reached it."""
+
+
+class KwsManifest(Manifest):
+    task: Literal["kws"] = "kws"
+    keywords: list[str] = Field(min_length=1)
+    threshold: float = Field(gt=0, le=1)
+    thresholds: list[Threshold]
+    refractory_ms: NonNegativeInt
+    macs_per_second: PositiveInt
+
+
+Kind = TypeVar("Kind", AsrManifest, KwsManifest)
+
+_KINDS = {
+    AsrManifest: "a recogniser, for `firstword transcribe`",
+    KwsManifest: "a keyword spotter, for `firstword spot`",
+}
+
+
+@overload
+def read_manifest(folder: Path) -> AsrManifest | KwsManifest: ...
+@overload
+def read_manifest(folder: Path, kind: type[Kind]) -> Kind: ...
+def read_manifest(folder: Path, kind: type[Manifest] | None = None) -> Manifest:
+    """With `kind`, a bundle of the other task is refused."""
     path = folder / MANIFEST
     if not path.is_file():
         problem = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
@@ -118,9 +159,13 @@ def read_manifest(folder: Path) -> Manifest:
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise FirstwordError(f"{path}: format {version} is newer than this firstword reads; upgrade firstword")
     try:
-        return Manifest.model_validate(fields)
+        is_spotter = isinstance(fields, dict) and fields.get("task") == "kws"
+        manifest = (KwsManifest if is_spotter else AsrManifest).model_validate(fields)
     except ValidationError as error:
         raise FirstwordError(f"{path}: damaged ({first_problem(error)})") from error
+    if kind and not isinstance(manifest, kind):
+        raise FirstwordError(f"{folder}: this model is {_KINDS[type(manifest)]}")
+    return manifest
 
 
 def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:

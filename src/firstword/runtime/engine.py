@@ -1,4 +1,4 @@
-"""Steps many streams through the encoder at once, and keeps their state."""
+"""Steps many streams through a graph at once, and keeps their state."""
 
 from __future__ import annotations
 
@@ -34,15 +34,22 @@ class _Call:
         self.chosen = slice(rows[0], rows[-1] + 1) if self.in_place else rows
         self.samples = np.empty((len(rows), manifest.window_samples), np.float32)
         self.offsets = np.empty(len(rows), np.int64)
-        self._inputs: dict[str, np.ndarray] = {"samples": self.samples, "offset": self.offsets}
+        self._inputs: dict[str, np.ndarray] = {"samples": self.samples}
+        if any(state.ring for state in manifest.states):
+            self._inputs["offset"] = self.offsets
         for state, pool in zip(manifest.states, pools, strict=True):
             self._inputs |= {name: layer[self.chosen] for name, layer in zip(state.inputs, pool, strict=True)}
-        self.outputs = {
+        outputs = {
             output.name: np.empty([size if isinstance(size, int) else len(rows) for size in output.shape], np.float32)
             for output in session.get_outputs()
         }
+        names = [state.name for state in manifest.states]
+        self.results = [array for name, array in outputs.items() if name not in names]
+        updates = [(state.ring, pool, outputs[state.name]) for state, pool in zip(manifest.states, pools, strict=True)]
+        self.rings = [(pool, update) for ring, pool, update in updates if ring]
+        self.replaced = [(pool, update) for ring, pool, update in updates if not ring]
         self.binding = session.io_binding()
-        for bind, arrays in (self.binding.bind_input, self._inputs), (self.binding.bind_output, self.outputs):
+        for bind, arrays in (self.binding.bind_input, self._inputs), (self.binding.bind_output, outputs):
             for name, array in arrays.items():
                 bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
 
@@ -91,31 +98,36 @@ class Engine:
         self._offsets += [0] * (grown - rows)
         self._free, self._call = list(range(rows, grown)), None
 
-    def step(self, rows: list[int], windows: Sequence[Samples]) -> tuple[Floats, Floats]:
-        """One chunk for each of `rows`, which ascend: log-probabilities (B, frames, C) and encoded frames
-        (B, frames, width). The next step may write over both."""
+    def step(self, rows: list[int], windows: Sequence[Samples]) -> list[Floats]:
+        """One chunk for each of `rows`, which ascend: the graph's outputs other than state, with the batch first.
+
+        The next step may write over them.
+        """
         call = self._call
         if call is None or call.rows != rows:
             call = _Call(self._session, self._manifest, self._pools, rows)
             self._call = call if call.in_place else None
-        for index, row in enumerate(rows):
-            call.samples[index], call.offsets[index] = windows[index], self._offsets[row]
+        for index, window in enumerate(windows):
+            call.samples[index] = window
+        if call.rings:
+            call.offsets[:] = [self._offsets[row] for row in rows]
         self._session.run_with_iobinding(call.binding)
 
-        frames = call.outputs["log_probs"].shape[1]
-        for state, pool in zip(self._manifest.states, self._pools, strict=True):
-            update = call.outputs[state.name]
-            if not state.ring:
-                pool[:, call.chosen] = update
-                continue
-            for index, row in enumerate(rows):
+        for pool, update in call.replaced:
+            pool[:, call.chosen] = update
+        if call.rings:
+            self._write_rings(call)
+        return call.results
+
+    def _write_rings(self, call: _Call) -> None:
+        frames = self._manifest.timing.chunk_ms // self._manifest.timing.frame_ms
+        for index, row in enumerate(call.rows):
+            for pool, update in call.rings:
                 slot = self._offsets[row] % pool.shape[3]  # a ring holds whole chunks, so one never wraps
                 pool[:, row, :, slot : slot + frames] = update[:, index]
-        for row in rows:
             self._offsets[row] += frames
-        return call.outputs["log_probs"], call.outputs["encoded"]
 
-    def run_clips(self, audio: Floats) -> tuple[Floats, Floats]:
+    def run_clips(self, audio: Floats) -> list[Floats]:
         """`step`'s outputs for the whole of (B, N) 16 kHz audio, stepped as new streams. For checks and plots."""
         rows, sources = [self.acquire() for _ in audio], [Windows(self._manifest) for _ in audio]
         for source, samples in zip(sources, audio, strict=True):
@@ -126,5 +138,4 @@ class Engine:
             for _ in range(0, audio.shape[1], self._manifest.step_samples)
         ]
         self._released.extend(rows)
-        log_probs, encoded = (np.concatenate(chunks, 1) for chunks in zip(*outputs, strict=True))
-        return log_probs, encoded
+        return [np.concatenate(chunks, 1) for chunks in zip(*outputs, strict=True)]

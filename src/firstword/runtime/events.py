@@ -34,3 +34,13 @@ class Final:
 
 
 Event = Partial | Final
+"""What a recogniser reports."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A keyword. `time` is how much audio the stream had needed when it fired, with this `score` from 0 to 1."""
+
+    keyword: str
+    time: float
+    score: float

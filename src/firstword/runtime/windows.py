@@ -16,7 +16,7 @@ class Windows:
         self._resampler: Resampler | None = None
         self._buffer = np.zeros(self._left, np.float32)
         self._received = 0
-        self._taken = 0
+        self.taken = 0
 
     @property
     def ready(self) -> bool:
@@ -30,7 +30,7 @@ class Windows:
     def needed_s(self) -> float:
         """The audio that the windows taken so far depend on."""
         delay_s = self._resampler.delay_s if self._resampler else 0.0
-        return (self._taken * self._step + self._right) / SAMPLE_RATE + delay_s
+        return (self.taken * self._step + self._right) / SAMPLE_RATE + delay_s
 
     def check_rate(self, sample_rate: int) -> None:
         if self._resampler and self._resampler.sample_rate != sample_rate:
@@ -51,8 +51,8 @@ class Windows:
             self._buffer = np.pad(buffer, (0, self._flush + unfinished + self._right))
 
     def take(self) -> Samples:
-        if not self._taken:  # as in Kaldi, the first frame reads a mirror image of the audio's start
+        if not self.taken:  # as in Kaldi, the first frame reads a mirror image of the audio's start
             self._buffer[: self._left] = self._buffer[self._left : 2 * self._left][::-1]
         window, self._buffer = self._buffer[: self._window], self._buffer[self._step :]
-        self._taken += 1
+        self.taken += 1
         return window

@@ -27,7 +27,7 @@ from firstword.training.loop import Trainer
 from firstword.training.objective import Objective
 from firstword.training.recipe import Recipe, Train
 from firstword.training.sampling import Example, Examples, Failure, draws
-from firstword.training.selection import UNREADABLE, LeftOut
+from firstword.data.left_out import UNREADABLE, LeftOut
 
 _STATISTICS_CLIPS = 200
 

@@ -5,36 +5,47 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
 from firstword.files import open_text, user_path
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
+from firstword.training.kws_recipe import KwsRecipe
 from firstword.training.recipe import Recipe
 
-BUILT_IN = Path(__file__).parent.parent / "recipes"
+Kind = TypeVar("Kind", Recipe, KwsRecipe)
+
+BUILT_IN = {Recipe: Path(__file__).parent.parent / "recipes", KwsRecipe: Path(__file__).parent.parent / "recipes/kws"}
 
 
 def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe:
     """`steps` applies to every model that the run trains."""
-    fields = _read(name, Path(), ())
+    return _load(Recipe, name, settings, steps)
+
+
+def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> KwsRecipe:
+    return _load(KwsRecipe, name, settings, steps)
+
+
+def _load(kind: type[Kind], name: str, settings: Sequence[str], steps: int | None) -> Kind:
+    fields = _read(kind, name, Path(), ())
     if steps is not None:
         fields = _merged(fields, {"train": {"steps": steps}, "teacher": {"steps": steps}})
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
-            raise FirstwordError(f"--set {setting}: expected key=value, such as distill.tab_ms=80")
-        fields = _merged(fields, _nested(key.strip(), _parse(text, f"--set {setting}"), f"--set {setting}"))
+            raise FirstwordError(f"--set {setting}: expected key=value, such as train.steps=5000")
+        fields = _merged(fields, _nested(kind, key.strip(), _parse(text, f"--set {setting}"), f"--set {setting}"))
     try:
-        return Recipe.model_validate(fields)
+        return kind.model_validate(_merged(kind().model_dump(), fields))
     except ValidationError as error:
         raise FirstwordError(f"recipe {name}: {first_problem(error)}") from error
 
 
-def _read(name: str, beside: Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
+def _read(kind: type[Kind], name: str, beside: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    built_in = {path.stem: path for path in sorted(BUILT_IN[kind].glob("*.yaml"))}
     path = built_in.get(name.lower()) or beside / user_path(name)
     if not path.is_file():
         raise FirstwordError(f"recipe {name}: no such file, and the built-in recipes are {', '.join(built_in)}")
@@ -45,9 +56,9 @@ def _read(name: str, beside: Path, children: tuple[Path, ...]) -> dict[str, Any]
     if not isinstance(fields, dict):
         raise FirstwordError(f"{path}: a recipe is a YAML mapping of `key: value`")
     base = fields.pop("base", None)
-    merged = {} if base is None else _read(str(base), path.parent, (*children, path.resolve()))
+    merged = {} if base is None else _read(kind, str(base), path.parent, (*children, path.resolve()))
     for key, value in fields.items():
-        merged = _merged(merged, _nested(str(key), value, str(path)))
+        merged = _merged(merged, _nested(kind, str(key), value, str(path)))
     return merged
 
 
@@ -73,9 +84,9 @@ def _parse(text: str, source: str) -> Any:
         raise FirstwordError(f"{source}: not valid YAML: {first_line(error)}") from error
 
 
-def _nested(key: str, value: Any, source: str) -> dict[str, Any]:
+def _nested(kind: type[Kind], key: str, value: Any, source: str) -> dict[str, Any]:
     """`a.b`, 1 as {"a": {"b": 1}}; an unknown key is refused here, where its source is known."""
-    known = _dotted(Recipe().model_dump())
+    known = _dotted(kind().model_dump())
     if value is None and any(name.startswith(f"{key}.") for name in known):
         return {}  # a section whose lines are all commented out
     for name in _dotted({key: value}):

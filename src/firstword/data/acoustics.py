@@ -1,0 +1,87 @@
+"""Made-up rooms, microphones, speeds and noises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.runtime.samples import SAMPLE_RATE, Samples
+
+Response = NDArray[np.complex64]
+"""A filter, as the rfft of its impulse response."""
+
+_FADE = np.linspace(0, 1, SAMPLE_RATE // 100, dtype=np.float32)
+_NOISE_SAMPLES = 5 * SAMPLE_RATE
+_COLOURED_NOISES, _FAINTEST_NOISE = 24, 1e-5
+
+
+def microphone(length: int, colour_db: float, rng: np.random.Generator) -> Response:
+    """Smooth bumps of up to about `colour_db`, a loss of bass, and sometimes a telephone's loss of treble."""
+    hertz = np.fft.rfftfreq(length, 1 / SAMPLE_RATE) + 1
+    bumps = np.interp(np.log1p(hertz / 700), np.linspace(0, 2.52, 9), rng.uniform(-1, 1, 9) * rng.random() * colour_db)
+    gain = 10 ** (bumps / 20)
+    if colour_db:
+        gain /= np.sqrt(1 + (400 * rng.random() ** 3 / hertz) ** 4)
+        gain /= np.sqrt(1 + (hertz / rng.uniform(3400, 7000)) ** 60) if rng.random() < 0.15 else 1
+    return gain.astype(np.complex64)
+
+
+def room(length: int, rng: np.random.Generator) -> Response:
+    """The direct sound, then noise that decays in 0.15 to 0.8 s, from 15 dB weaker than it to 3 dB stronger."""
+    seconds = np.arange(length) / SAMPLE_RATE
+    echoes = rng.standard_normal(length) * 1000 ** (-seconds / rng.uniform(0.15, 0.8))
+    echoes *= rng.random(length) < (seconds / 0.05) ** 2  # single reflections come first
+    echoes *= 10 ** (rng.uniform(-15, 3) / 20) / np.linalg.norm(echoes)
+    echoes[0] = 1
+    return np.fft.rfft(echoes / np.linalg.norm(echoes)).astype(np.complex64)
+
+
+def quick_lengths(length: int, speed: float) -> list[int]:
+    """The lengths within a share `speed` of `length` whose FFT is fast: those with no prime factor over 7."""
+    near = range(round(length * (1 - speed)), round(length * (1 + speed)) + 1)
+    return [n for n in near if n == length or (n % 16 == 0 and pow(210, 20, n) == 0)]
+
+
+def played(samples: Samples, length: int, response: Response) -> Samples:
+    """`samples` stretched or squeezed to `length`, with their pitch, and filtered. The filter's tail wraps around."""
+    spectrum = np.fft.rfft(samples, norm="forward")[: len(response)]
+    return np.fft.irfft(spectrum * response[: len(spectrum)], length, norm="forward")
+
+
+def faded(samples: Samples) -> Samples:
+    """A copy whose ends do not click."""
+    samples, ramp = samples.astype(np.float32), _FADE[: len(samples) // 2]
+    samples[: len(ramp)] *= ramp
+    samples[len(samples) - len(ramp) :] *= ramp[::-1]
+    return samples
+
+
+def rms(samples: Samples) -> float:
+    return float(np.sqrt(np.einsum("i,i", samples, samples) / max(len(samples), 1))) + 1e-9
+
+
+def noise_bank(recorded: Iterable[Samples], rng: np.random.Generator) -> list[NDArray[np.float16]]:
+    """Clips of up to 5 s at an RMS of 1, cut from `recorded`; with none of that, noise from white to brown."""
+    clips = (part for sound in recorded for part in np.array_split(sound, len(sound) // _NOISE_SAMPLES or 1))
+    bank = [_unit(clip) for clip in clips if len(clip) and clip.std() > _FAINTEST_NOISE]
+    return bank or coloured_noises(rng)
+
+
+def coloured_noises(rng: np.random.Generator) -> list[NDArray[np.float16]]:
+    hertz = np.fft.rfftfreq(_NOISE_SAMPLES, 1 / SAMPLE_RATE)
+    slopes = ((hertz + 50) ** -slope for slope in np.linspace(0, 1, _COLOURED_NOISES))
+    return [_unit(played(rng.standard_normal(_NOISE_SAMPLES, np.float32), _NOISE_SAMPLES, slope)) for slope in slopes]
+
+
+def looped(clip: NDArray[np.float16], length: int, rng: np.random.Generator) -> Samples:
+    """`length` samples of a noise, from anywhere in it."""
+    start = int(rng.integers(len(clip)))
+    parts = [clip[start : start + length]]
+    whole, rest = divmod(length - len(parts[0]), len(clip))
+    return np.concatenate([*parts, *[clip] * whole, clip[:rest]], dtype=np.float32)
+
+
+def _unit(clip: Samples) -> NDArray[np.float16]:
+    return ((clip - clip.mean()) / clip.std()).astype(np.float16)

@@ -1,0 +1,113 @@
+"""Corpora of single words: Speech Commands, a folder for each word, or a data.list."""
+
+from __future__ import annotations
+
+import difflib
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from firstword.data.readers import AUDIO_SUFFIXES, Split, read_data_list, walk_folders
+from firstword.data.text import normalise
+from firstword.data.utterance import Utterance
+from firstword.files import read_lines
+from firstword.runtime.audio import duration_s
+from firstword.runtime.bundle import SILENCE, UNKNOWN
+from firstword.runtime.errors import FirstwordError
+
+_NOISE_FOLDER = "_background_noise_"
+_LISTS: dict[Split, str] = {"dev": "validation_list.txt", "test": "testing_list.txt"}
+_NOISE_PARTS: dict[Split, tuple[float, float]] = {"train": (0.0, 0.8), "dev": (0.8, 0.9), "test": (0.9, 1.0)}
+
+
+@dataclass(frozen=True)
+class Words:
+    clips: list[Utterance]
+    """Each one's text is its label: a keyword, another word, UNKNOWN or SILENCE."""
+    noise: list[Utterance] = field(default_factory=list)
+    """This split's part of Speech Commands' background noise."""
+    is_split: bool = False
+    """True if the corpus says which clips train, validate and test."""
+
+
+def parse_keywords(text: str) -> list[str]:
+    keywords = list(dict.fromkeys(filter(None, map(normalise, text.replace(";", ",").replace("，", ",").split(",")))))
+    if not keywords:
+        raise FirstwordError(f"--keywords {text!r} names no word; give them with commas between, as in yes,no")
+    return keywords
+
+
+def read_words(path: Path, split: Split, keywords: Sequence[str]) -> Words:
+    """A clip's label is the nearest folder above it that is named for a keyword, or else its own folder."""
+    if not path.exists():
+        raise FirstwordError(f"{path}: no such file or folder")
+    if path.is_file() and path.suffix.lower() in AUDIO_SUFFIXES:
+        raise FirstwordError(f"{path}: one audio file is not a corpus; give a folder with a folder for each word")
+    listing = path / "data.list" if path.is_dir() else path
+    if listing.exists():
+        return Words([replace(clip, text=_label(clip.text or UNKNOWN)) for clip in read_data_list(listing)])
+
+    listed = {
+        line.replace("\\", "/").lower(): part
+        for part, name in _LISTS.items()
+        if (path / name).is_file()
+        for _, line in read_lines(path / name)
+    }
+    clips, noise = [], []
+    for folder, files in walk_folders(path, split):
+        names = [path.absolute().name if path.name not in ("", "..") else path.resolve().name]
+        labels = [_label(name) for name in reversed([*names, *folder.relative_to(path).parts])]
+        label = next((label for label in labels if label in (*keywords, SILENCE)), labels[0])
+        for file in (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES):
+            name = file.relative_to(path).as_posix()
+            speaker, is_named, _ = file.stem.partition("_nohash_")
+            if folder.name.lower() == _NOISE_FOLDER:
+                start_s, end_s = (share * duration_s(file) for share in _NOISE_PARTS[split])
+                noise.append(Utterance(name, file, start_s=start_s, end_s=end_s))
+            elif not listed or listed.get(name.lower(), "train") == split:
+                clips.append(Utterance(name, file, label, speaker if is_named else None))
+    return Words(clips, noise, is_split=bool(listed))
+
+
+def check_counts(clips: Sequence[Utterance], keywords: Sequence[str], sources: Sequence[Path], least: int) -> None:
+    """Refuse a keyword with fewer than `least` clips, saying why."""
+    counts, where = Counter(clip.text or "" for clip in clips), ", ".join(map(str, sources))
+    for keyword in keywords:
+        if 0 < counts[keyword] < least:
+            raise FirstwordError(f"{where}: {keyword!r} has {counts[keyword]} usable clips, and needs {least} or more")
+        if counts[keyword]:
+            continue
+        folders = (folder for source in sources if source.is_dir() for folder in (source, *source.iterdir()))
+        if empty := next((folder for folder in folders if folder.is_dir() and _label(folder.name) == keyword), None):
+            raise FirstwordError(f"{empty}: it holds no usable audio of {keyword!r}; put recordings of the word in it")
+        close = difflib.get_close_matches(keyword, counts, 1)
+        found = f"did you mean {close[0]!r}?" if close else f"it has {', '.join(sorted(counts)[:40]) or 'no audio'}"
+        raise FirstwordError(f"{where}: no folder is named for the keyword {keyword!r}; {found}")
+
+
+def protocol_clips(words: Words, keywords: Sequence[str]) -> list[Utterance]:
+    """The clips that accuracy is taken on.
+
+    Speech Commands' protocol has as many unknown words, and seconds of background noise, as a keyword has clips. Any
+    other corpus is taken as it is.
+    """
+    if not words.is_split:
+        return words.clips
+    wanted, others = ([clip for clip in words.clips if (clip.text in keywords) == side] for side in (True, False))
+    size, rng = len(wanted) // len(keywords), random.Random(0)
+    silence = []
+    for index, noise in enumerate(rng.choices(words.noise, k=size) if words.noise else []):
+        start_s = rng.uniform(noise.start_s, max((noise.end_s or 0) - 1, noise.start_s))
+        silence.append(Utterance(f"{SILENCE}/{index}", noise.path, SILENCE, start_s=start_s, end_s=start_s + 1))
+    return wanted + rng.sample(others, min(size, len(others))) + silence
+
+
+def class_index(label: str | None, keywords: Sequence[str]) -> int:
+    """A label's place among silence, unknown, and the keywords."""
+    return 2 + keywords.index(label) if label in keywords else int(label != SILENCE)
+
+
+def _label(name: str) -> str:
+    return name.lower() if name.lower() in (SILENCE, UNKNOWN) else normalise(name)

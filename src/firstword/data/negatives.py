@@ -1,0 +1,128 @@
+"""Audio in which no keyword is said: ordinary speech, and noise."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.data.corpus import read_corpus
+from firstword.data.ctm import WordEnd
+from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.readers import Split
+from firstword.data.spans import find_dips
+from firstword.data.text import split_words
+from firstword.data.utterance import Utterance
+from firstword.progress import note, track
+from firstword.runtime.audio import duration_s, load_audio
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.samples import SAMPLE_RATE, Samples
+
+_LONGEST_PIECE_S = 60.0
+
+
+def read_negatives(
+    paths: Sequence[Path], split: Split, phrases: Collection[str] = (), without: Collection[Utterance] = ()
+) -> dict[Utterance, float]:
+    """Pieces of at most a minute, with their seconds.
+
+    A recording is dropped if its transcript holds one of `phrases`, or if it is the file of a clip in `without`.
+    """
+    listed = [utterance for path in paths for utterance in read_corpus(path, split)]
+    spelled = [f" {' '.join(split_words(phrase))} " for phrase in phrases]
+    files = {clip.path.resolve() for clip in without}
+    kept = [
+        utterance
+        for utterance in listed
+        if utterance.path.resolve() not in files
+        and not any(phrase in f" {' '.join(split_words(utterance.text or ''))} " for phrase in spelled)
+    ]
+    where = ", ".join(map(str, paths))
+    if listed and not kept:
+        raise FirstwordError(f"{where}: every recording holds a keyword, so none can be a negative")
+    if len(kept) < len(listed):
+        note(f"{where}: {len(listed) - len(kept)} of {len(listed)} recordings hold a keyword, and are no negatives")
+
+    left_out, pieces, file_seconds = LeftOut("negative", len(kept)), {}, {}
+    for utterance in track(kept, "reading negatives"):
+        try:
+            if utterance.path not in file_seconds:
+                file_seconds[utterance.path] = duration_s(utterance.path)
+            pieces.update(_pieces(utterance, min(utterance.end_s or math.inf, file_seconds[utterance.path])))
+        except FirstwordError as error:
+            left_out.add(utterance, UNREADABLE, str(error))
+    left_out.report()
+    return pieces
+
+
+def _pieces(utterance: Utterance, end_s: float) -> Iterator[tuple[Utterance, float]]:
+    count = math.ceil((end_s - utterance.start_s) / _LONGEST_PIECE_S)
+    for index in range(count):
+        seconds = (end_s - utterance.start_s) / count
+        start_s = utterance.start_s + index * seconds
+        piece = replace(utterance, id=f"{utterance.id}@{start_s:.0f}s", start_s=start_s, end_s=start_s + seconds)
+        yield piece if count > 1 else utterance, seconds
+
+
+def at_most(pieces: Mapping[Utterance, float], hours: float) -> dict[Utterance, float]:
+    """A seeded choice of them, in their own order."""
+    chosen, seconds = set(), 0.0
+    for piece in random.Random(0).sample(list(pieces), len(pieces)):
+        if seconds < hours * 3600:
+            chosen.add(piece)
+            seconds += pieces[piece]
+    if len(chosen) < len(pieces):
+        note(f"using {hours:g} of {sum(pieces.values()) / 3600:.1f} hours of audio; data.negative_hours sets that")
+    return {piece: length for piece, length in pieces.items() if piece in chosen}
+
+
+def decoded(pieces: Collection[Utterance], purpose: str) -> Iterator[tuple[Utterance, Samples]]:
+    """Each piece that decodes, with its samples. The others are counted."""
+    left_out = LeftOut(purpose, len(pieces))
+    for piece in track(list(pieces), f"decoding {purpose} audio"):
+        try:
+            yield piece, load_audio(piece.path, piece.start_s, piece.end_s)
+        except FirstwordError as error:
+            left_out.add(piece, UNREADABLE, str(error))
+    left_out.report()
+
+
+class Speech:
+    """Negatives end to end in memory, and the places at which words can be cut from them.
+
+    Those are the word ends of an alignment, where a piece has one, and dips in loudness elsewhere.
+    """
+
+    def __init__(
+        self, pieces: Mapping[Utterance, float], alignments: Mapping[Utterance, Sequence[WordEnd]], purpose: str
+    ) -> None:
+        samples = np.empty(sum(round((seconds + 1) * SAMPLE_RATE) for seconds in pieces.values()), np.int16)
+        cuts, filled = [np.zeros(1, np.int64)], 0
+        for piece, sound in decoded(pieces, purpose):
+            sound = sound[: len(samples) - filled]
+            ends = [round(word.end_s * SAMPLE_RATE) for word in alignments.get(piece, ()) if word.end_s]
+            cuts.append(filled + (np.array(ends) if ends else find_dips(sound)).clip(max=len(sound)))
+            samples[filled : filled + len(sound)] = sound * (32767 / max(np.abs(sound).max(initial=0), 1e-4))
+            filled += len(sound)
+        if filled < SAMPLE_RATE:
+            raise FirstwordError(f"there is under a second of {purpose} audio; give minutes, or better hours")
+        self.samples: NDArray[np.int16] = samples[:filled]
+        self.cuts: NDArray[np.int64] = np.unique(np.concatenate([*cuts, [filled]]))
+
+    def window(self, end: int, length: int) -> Samples:
+        """The `length` samples before `end`, in [-1, 1]. They wrap around at both ends."""
+        inside = length <= end <= len(self.samples)
+        part = self.samples[end - length : end] if inside else self.samples.take(range(end - length, end), mode="wrap")
+        return part * np.float32(1 / 32768)
+
+    def word(self, length: int, rng: np.random.Generator) -> Samples:
+        """From one cut to a later one, about `length` samples apart."""
+        first = int(rng.integers(len(self.cuts) - 1))
+        later = self.cuts[first + 1 : first + 24] - self.cuts[first]
+        length = min(int(later[np.abs(later - length).argmin()]), 2 * length)
+        return self.window(int(self.cuts[first]) + length, length)

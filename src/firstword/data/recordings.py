@@ -1,0 +1,58 @@
+"""Recordings of single words in memory, each with the place of its word."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.spans import find_word
+from firstword.data.utterance import Utterance
+from firstword.progress import track
+from firstword.runtime.audio import load_audio
+from firstword.runtime.bundle import SILENCE
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.samples import SAMPLE_RATE, Samples
+
+LONGEST_PHRASE_S = 2.0
+_MARGIN = 3 * SAMPLE_RATE // 10
+
+
+@dataclass(frozen=True)
+class Recording:
+    clip: Utterance
+    samples: NDArray[np.float16]
+    """The word, at an RMS of 1, and up to 300 ms on each side of it."""
+    start: int
+    end: int
+
+    @property
+    def word(self) -> Samples:
+        return self.samples[self.start : self.end].astype(np.float32)
+
+
+def load_recordings(clips: Sequence[Utterance], keywords: Sequence[str], purpose: str) -> list[Recording]:
+    """The clips that hold a word. Those of silence are passed over; others that cannot be used are counted."""
+    clips = [clip for clip in clips if clip.text != SILENCE]
+    left_out, recordings = LeftOut(purpose, len(clips)), []
+    for clip in track(clips, f"finding the words in {purpose} clips"):
+        try:
+            samples = load_audio(clip.path, clip.start_s, clip.end_s)
+        except FirstwordError as error:
+            left_out.add(clip, UNREADABLE, str(error))
+            continue
+        span = find_word(samples)
+        if span is None:
+            left_out.add(clip, "with no sound")
+        elif span[1] - span[0] > LONGEST_PHRASE_S * SAMPLE_RATE and clip.text in keywords:
+            left_out.add(clip, f"in which the sound lasts over {LONGEST_PHRASE_S:g} s, the longest keyword")
+        else:
+            first = max(span[0] - _MARGIN, 0)
+            kept, start, end = samples[first : span[1] + _MARGIN], span[0] - first, span[1] - first
+            kept = (kept - kept.mean()) / kept[start:end].std()
+            recordings.append(Recording(clip, kept.astype(np.float16), start, end))
+    left_out.report()
+    return recordings

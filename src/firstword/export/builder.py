@@ -1,0 +1,78 @@
+"""Writes an ONNX graph node by node."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from firstword.export.lowering import IR_VERSION, OPSET
+
+
+def as_int8(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """(rows, columns) as whole numbers up to 127, and a scale for each row."""
+    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+    return (weight / scale).round().to(torch.int8), scale
+
+
+class Builder:
+    """An input of a node is the name of a value; anything else becomes a constant."""
+
+    def __init__(self, names: Iterator[int] | None = None) -> None:
+        self._names = names or itertools.count()
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def branch(self) -> Builder:
+        """For a subgraph, which can read this graph's values."""
+        return Builder(self._names)
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        return self.ops(1, kind, *inputs, **attributes)[0]
+
+    def ops(self, outputs: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [f"v{next(self._names)}" for _ in range(outputs)]
+        self._nodes.append(helper.make_node(kind, [self._value(value) for value in inputs], names, **attributes))
+        return names
+
+    def split(self, value: str, sizes: Sequence[int]) -> list[str]:
+        return self.ops(len(sizes), "Split", value, list(sizes), axis=1)
+
+    def weight(self, weight: Tensor) -> str:
+        """Stored as int8. ONNX Runtime makes it float32 once, as it loads the graph."""
+        integers, scale = as_int8(weight)
+        return self.op("Mul", self.op("Cast", integers, to=TensorProto.FLOAT), scale)
+
+    def linear(self, rows: str, layer: nn.Linear, plus: str | None = None, scale: float = 1.0) -> str:
+        """`plus` stands in for the bias of a layer that has none."""
+        return self.op("Gemm", rows, self.weight(layer.weight * scale), plus or layer.bias, transB=1)
+
+    def graph(self, inputs: Mapping[str, Sequence[int]], outputs: Mapping[str, Sequence[int]]) -> onnx.GraphProto:
+        """Each input and output with its shape after the batch."""
+        typed = [
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape]) for name, shape in side.items()]
+            for side in (inputs, outputs)
+        ]
+        return helper.make_graph(self._nodes, "step", typed[0], typed[1], self._constants)
+
+    def model(self, inputs: Mapping[str, Sequence[int]], outputs: Mapping[str, Sequence[int]]) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(self.graph(inputs, outputs), opset_imports=opsets, ir_version=IR_VERSION)
+
+    def rename(self, value: str, name: str) -> None:
+        for names in (side for node in self._nodes for side in (node.input, node.output)):
+            names[:] = [name if old == value else old for old in names]
+
+    def _value(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        array = value.detach().numpy() if isinstance(value, Tensor) else np.asarray(value)
+        name = f"c{next(self._names)}"
+        self._constants.append(numpy_helper.from_array(array.astype("f") if array.dtype == float else array, name))
+        return name

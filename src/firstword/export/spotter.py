@@ -1,0 +1,81 @@
+"""Writes a keyword student as a bundle."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from firstword.export.builder import as_int8
+from firstword.export.bundle import write_manifest
+from firstword.export.parity import STEPS, TOLERANCE, probe_audio, require_close
+from firstword.export.spotter_graph import SMOOTHING, spotter_graph
+from firstword.models.causal_cnn import Student
+from firstword.models.logmel import LEFT_SAMPLES, STEP_MS, STEP_SAMPLES, LogMel
+from firstword.runtime import bundle
+from firstword.runtime.spotter import Spotter
+
+REFRACTORY_MS, FLUSH_MS = 500, 300
+
+
+@torch.no_grad()
+def write_spotter(
+    folder: Path, student: Student, keywords: Sequence[str], made: dict[str, Any], licences: Sequence[str] = ()
+) -> bundle.KwsManifest:
+    """Fill a new folder, and check it against `student`. Its threshold is 0.5 until it is calibrated."""
+    student = rounded(student)
+    graph, state_shape = spotter_graph(student)
+    manifest = bundle.KwsManifest(
+        parameters=sum(parameter.numel() for parameter in student.parameters()),
+        front_end=bundle.FrontEnd(features="log-mel-64", left_samples=LEFT_SAMPLES, right_samples=0),
+        timing=bundle.Timing(
+            frame_ms=STEP_MS, chunk_ms=STEP_MS, left_context_ms=student.past_steps * STEP_MS, flush_ms=FLUSH_MS
+        ),
+        states=[bundle.State(name="state", layers=1, shape=state_shape, ring=False)],
+        precision="int8",
+        network=student.config.model_dump(),
+        made=made,
+        licences=list(licences),
+        keywords=list(keywords),
+        threshold=0.5,
+        thresholds=[],
+        refractory_ms=REFRACTORY_MS,
+        macs_per_second=student.macs_per_second,
+    )
+    folder.mkdir()
+    onnx.save(graph, folder / bundle.SPOTTER)
+    write_manifest(folder, manifest)
+    check_spotter(folder, student)
+    return manifest
+
+
+@torch.no_grad()
+def rounded(student: Student) -> Student:
+    """A copy with the int8 weights that the bundle holds."""
+    student = copy.deepcopy(student).eval()
+    for layer in student.modules():
+        if isinstance(layer, nn.Linear):
+            layer.weight.copy_(torch.mul(*as_int8(layer.weight)))
+    return student
+
+
+@torch.no_grad()
+def smoothed_scores(student: Student, samples: Tensor) -> Tensor:
+    """(B, steps, classes): what a stream gives for (B, N) samples."""
+    probabilities = F.pad(student(LogMel()(samples))[0].softmax(2), (0, 0, len(SMOOTHING) - 1, 0))
+    return probabilities.unfold(1, len(SMOOTHING), 1) @ torch.tensor(SMOOTHING)
+
+
+def check_spotter(folder: Path, student: Student) -> None:
+    """Chained steps, alone and in a batch of three, against the whole pass that training ran."""
+    audio, engine = probe_audio(3, STEPS * STEP_SAMPLES), Spotter(folder).engine
+    expected = smoothed_scores(student, torch.from_numpy(audio))
+    for batch in 1, 3:
+        scores = engine.run_clips(audio[:batch])[0].reshape(batch, STEPS, -1)
+        require_close(bundle.SPOTTER, scores, expected[:batch], TOLERANCE["float32"])

@@ -1,0 +1,1 @@
+# The defaults: a wake word or a few commands, from tens to thousands of recordings, on a laptop's CPU.

@@ -1,0 +1,68 @@
+"""Every setting of a keyword run. docs/recipes.md explains each."""
+
+from __future__ import annotations
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from firstword.data.mixing import Augment, Mix
+from firstword.models.causal_cnn import StudentConfig
+from firstword.models.config import Settings
+from firstword.training.recipe import Train
+
+
+class KwsData(Settings):
+    homophones: list[str] = Field(default_factory=list)
+    negative_hours: PositiveFloat = 20.0
+    mining_rounds: NonNegativeInt = 8
+    workers: NonNegativeInt = 0
+
+
+class KwsDistill(Settings):
+    """A method is a set of these weights. The defaults are the paper's "Ours-Bi"."""
+
+    logit: NonNegativeFloat = 0.5
+    relation: NonNegativeFloat = 1.0
+    bidirectional: NonNegativeFloat = 0.3
+    future_free: NonNegativeFloat = 0.0
+    feature: NonNegativeFloat = 0.0
+    inter_sample: NonNegativeFloat = 0.0
+    temperature: PositiveFloat = 4.0
+    steps_per_second: int = Field(24, ge=1, le=100)
+    """The paper's L, for a clip of one second."""
+    share: float = Field(0.125, gt=0, le=1)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Those of the terms in use."""
+        terms = self.model_dump(exclude={"temperature", "steps_per_second", "share"})
+        return {term: weight for term, weight in terms.items() if weight}
+
+
+class KwsTeacher(Settings):
+    model: str | None = "openai/whisper-tiny"
+    steps: PositiveInt = 500
+    batch_seconds: PositiveFloat = 36.0
+    learning_rate: PositiveFloat = 2e-4
+
+
+class Calibration(Settings):
+    false_alarms_per_hour: PositiveFloat = 0.5
+    snr_db: tuple[float, float] = (10.0, 30.0)
+
+
+class KwsRecipe(Settings):
+    seed: NonNegativeInt = 0
+    data: KwsData = KwsData()
+    student: StudentConfig = StudentConfig()
+    mix: Mix = Mix()
+    augment: Augment = Augment()
+    distill: KwsDistill = KwsDistill()
+    train: Train = Train(steps=6000, batch_seconds=100, learning_rate=0.01, warmup_steps=200, validations=10, average=3)
+    teacher: KwsTeacher = KwsTeacher()
+    calibration: Calibration = Calibration()
+    licences: list[str] = Field(default_factory=list)
+
+    @property
+    def fine_tuning(self) -> Train:
+        own = self.teacher.model_dump(exclude={"model"})
+        return self.train.model_copy(update=own | {"optimizer": "adamw", "validations": 3, "average": 1})
