@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import play, run_firstword, text_of, words_of, write_folder, write_random_bundle
+from helpers import play, run_firstword, text_of, words_of, write_folder, write_random_bundle, write_word_folders
 from hypothesis import settings
 
 import firstword
 from firstword.data.corpus import read_corpus
 from firstword.demo import TEST
+from firstword.demo.keywords import KEYWORDS, cut_words
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -59,6 +60,34 @@ def clips(model):
 
 
 @pytest.fixture(scope="session")
+def spotter(demo):
+    return firstword.load(demo["keywords"]["model"])
+
+
+@pytest.fixture(scope="session")
+def spoken(spotter):
+    """(keyword, samples) for the demo's test keywords, those that its spotter is surest of first."""
+
+    def sureness(pair):
+        peaks = []
+        for shift in 0, 107, 213:
+            rows = []
+            play(
+                spotter, np.pad(pair[1], (8000 + shift, 0)), on_scores=lambda _, scores, rows=rows: rows.append(scores)
+            )
+            peaks.append(np.array(rows)[:, 2 + spotter.keywords.index(pair[0])].max())
+        return min(peaks)
+
+    cut = [(clip.text, clip.load().samples) for clip in cut_words(read_corpus(TEST, "test")) if clip.text in KEYWORDS]
+    return sorted(cut, key=sureness, reverse=True)[:6]
+
+
+@pytest.fixture(scope="session")
+def words(tmp_path_factory):
+    return write_word_folders(tmp_path_factory.mktemp("words"))
+
+
+@pytest.fixture(scope="session")
 def random_bundle(tmp_path_factory):
     """(folder, network): random weights, 160 ms chunks, no decoder."""
     folder = tmp_path_factory.mktemp("random") / "model"
@@ -76,6 +105,6 @@ def speech(tmp_path_factory):
     if not (SPEECH / "unpack").is_file():
         pytest.skip("real speech is not part of the repository; FIRSTWORD_TEST_SPEECH names the folder of archives")
     folder = tmp_path_factory.mktemp("speech")
-    names = ["aishell", "alignments", "librispeech-dev"]
+    names = ["aishell", "alignments", "librispeech-dev", "noise", "wake-words"]
     subprocess.run([sys.executable, SPEECH / "unpack", folder, *names], check=True, capture_output=True)
     return folder

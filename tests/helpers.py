@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -12,12 +13,15 @@ import torch
 from firstword import Final
 from firstword.data.corpus import read_corpus
 from firstword.demo import TRAIN
+from firstword.demo.keywords import cut_words
 from firstword.export.bundle import describe, write_bundle
 from firstword.models.attention import Chunking
+from firstword.models.causal_cnn import make_student
 from firstword.models.config import DecoderConfig, EncoderConfig, NetworkConfig
 from firstword.models.frontend import with_margins
 from firstword.models.network import Network
 from firstword.runtime.bundle import Decoding
+from firstword.training.recipe_files import load_kws_recipe
 
 FIRSTWORD = str(Path(sys.executable).with_name("firstword"))
 
@@ -26,6 +30,12 @@ MINIATURE = [
     *("decoder.feed_forward=32", "train.batch_seconds=8", "train.validations=2", "train.precision=float32"),
 ]
 """Settings for runs that test the machinery, not accuracy."""
+
+
+KWS_MINIATURE = [
+    *("teacher.model=null", "teacher.batch_seconds=6", "train.batch_seconds=8", "train.validations=2"),
+    *("train.precision=float32", "data.mining_rounds=2", "student.blocks=2", "student.width=16"),
+]
 
 
 def as_options(settings):
@@ -55,6 +65,13 @@ def write_random_bundle(folder):
     tokens = ["<blk>", "<unk>", "▁", *"abcdef", *"你好吗"]
     write_bundle(folder, network, describe(network, tokens, Chunking(4, 8), 160, Decoding(), {}), [noise(16000)])
     return network
+
+
+def random_student(kind, past_ms=1200):
+    torch.manual_seed(0)
+    student = make_student(load_kws_recipe("plain" if kind == "plain" else "spotter").student, 4, past_ms)
+    student.head.weight.data *= 4
+    return student.eval()
 
 
 @torch.no_grad()
@@ -93,6 +110,19 @@ def write_folder(folder, count=12, transcripts=True):
         if transcripts:
             (folder / f"{utterance.id}.txt").write_text(utterance.text)
     return folder
+
+
+def write_word_folders(folder, each=8):
+    """A folder of clips for each of the demo's keywords and other words."""
+    for word, clips in itertools.groupby(sorted(cut_words(read_corpus(TRAIN, "train")), key=_text), _text):
+        (folder / word).mkdir(parents=True)
+        for index, clip in enumerate(list(clips)[:each]):
+            soundfile.write(folder / word / f"{index}.wav", np.pad(clip.load().samples, (8000, 4000)), 16000)
+    return folder
+
+
+def _text(utterance):
+    return utterance.text
 
 
 def write_list(path, lines):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
@@ -17,10 +17,10 @@ def note(message: str) -> None:
     _console.print(message)
 
 
-def track(items: Sequence[T], description: str) -> Iterator[T]:
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield `items`, with a bar and the time left on a terminal."""
     with Progress(console=_console, transient=True, redirect_stdout=False, disable=not _console.is_terminal) as bar:
-        yield from bar.track(items, description=description)
+        yield from bar.track(items, total, description=description)
 
 
 def clock(seconds: float) -> str:

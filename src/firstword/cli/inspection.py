@@ -2,35 +2,56 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import firstword
-from firstword.cli.options import Alignments, Json, Model, Precision, Threads
-from firstword.cli.printing import print_json, print_results, print_table, printable
+from firstword.cli.options import Alignments, Json, Model, Negatives, Noise, Precision, Threads, Threshold
+from firstword.cli.printing import print_json, print_kws_results, print_results, print_table, printable
 from firstword.loading import bundle_folder
+from firstword.runtime.errors import FirstwordError
 
 
 def evaluate(
     model: Model,
-    data: Annotated[Path, Argument(help="A corpus with transcripts.")],
+    data: Annotated[Path, Argument(help="A corpus with transcripts, or a folder of recordings for each word.")],
     alignments: Alignments = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     teacher: Annotated[str | None, Option(help="Score this teacher too. A report finds the run's own.")] = None,
+    negatives: Negatives = None,
+    noise: Noise = None,
+    snr: Annotated[
+        float | None, Option(metavar="DB", min=-30, max=100, help="Of the words in the stream; else 10 to 30.")
+    ] = None,
+    threshold: Threshold = None,
     precision: Precision = None,
     threads: Threads = 1,
     as_json: Json = False,
 ) -> None:
-    """Measure error rates and delay through the runtime, live and rescored."""
+    """Measure errors and delay through the runtime: a recogniser's, or a spotter's on a continuous stream."""
+    from firstword.evaluation.pages import check_report_path
+    from firstword.runtime.spotter import Spotter
+
+    check_report_path(report)
+    loaded = firstword.load(model, threads=threads, precision=precision)
+    if isinstance(loaded, Spotter):
+        from firstword.pipeline.kws_evaluate import evaluate_spotter
+
+        _refuse("a keyword spotter", alignments=alignments, teacher=teacher)
+        spotted = evaluate_spotter(loaded, data, negatives or (), noise or (), snr, threshold, report)
+        return print_json(spotted.summary()) if as_json else print_kws_results(spotted)
+
     from firstword.pipeline.evaluate import evaluate_corpus
 
-    loaded = firstword.load(model, threads=threads, precision=precision)
+    _refuse("a recogniser", negatives=negatives or None, noise=noise or None, snr=snr, threshold=threshold)
     results = evaluate_corpus(loaded, data, alignments, teacher, report)
-    if as_json:
-        print_json(results.summary())
-    else:
-        print_results(results)
+    return print_json(results.summary()) if as_json else print_results(results)
+
+
+def _refuse(kind: str, **options: object) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise FirstwordError(f"--{given[0]} does not apply to {kind}")
 
 
 def export(
@@ -51,29 +72,41 @@ def export(
 
 def info(model: Model, as_json: Json = False) -> None:
     """Describe a bundle."""
-    from firstword.runtime.bundle import read_manifest
+    from firstword.runtime.bundle import KwsManifest, read_manifest
 
     manifest = read_manifest(bundle_folder(model))
-    facts = {
+    facts: dict[str, Any] = {
         "task": manifest.task,
         "parameters": manifest.parameters,
         "chunk_ms": manifest.timing.chunk_ms,
         "lookahead_ms": manifest.lookahead_ms,
         "left_context_ms": manifest.timing.left_context_ms,
-        "tokens": len(manifest.tokens),
-        "rescoring": manifest.rescoring,
-        "precision": manifest.precision,
-        "teacher": (manifest.made.get("teacher") or {}).get("name"),
     }
-    precisions = manifest.made.get("precisions", {})
+    details: dict[str, Any]
+    if isinstance(manifest, KwsManifest):
+        facts |= manifest.model_dump(include={"keywords", "threshold", "macs_per_second"})
+        details = manifest.model_dump(include={"calibration"})
+        notes = [
+            (
+                f"{row.false_alarms_per_hour:g} FA/h",
+                f"threshold {row.threshold:g}{'' if row.supported else ', unsupported'}",
+            )
+            for row in (manifest.calibration.thresholds if manifest.calibration else [])
+        ] + ([("note", manifest.warning)] if manifest.warning else [])
+    else:
+        facts |= {"tokens": len(manifest.tokens), "rescoring": manifest.rescoring}
+        details = {"precisions": manifest.made.get("precisions", {})}
+        notes = [
+            (name, f"validation WER {row['wer']:.1%}, step {row['step_ms_1']:.2f} ms, when it was made")
+            for name, row in details["precisions"].items()
+        ]
+    facts |= {"precision": manifest.precision, "teacher": (manifest.made.get("teacher") or {}).get("name")}
     if as_json:
-        print_json(facts | {"precisions": precisions, "licences": manifest.licences})
+        print_json(facts | details | {"licences": manifest.licences})
         return
-    lines = [*facts.items(), *(("licence", licence) for licence in manifest.licences)]
-    for name, row in precisions.items():
-        lines.append((name, f"validation WER {row['wer']:.1%}, step {row['step_ms_1']:.2f} ms, when it was made"))
+    lines = [*facts.items(), *(("licence", licence) for licence in manifest.licences), *notes]
     for name, value in lines:
-        print(printable(f"{name:16} {value}"))
+        print(printable(f"{name:16} {', '.join(value) if isinstance(value, list) else value}"))
 
 
 def bench(
@@ -87,15 +120,17 @@ def bench(
     threads: Threads = 1,
     as_json: Json = False,
 ) -> None:
-    """Time a step, audio in to text out, and count live streams per core."""
+    """Time a step, audio in to events out, and count live streams per core."""
     from firstword.evaluation.speed import measure_speed
+    from firstword.runtime.bundle import read_manifest
 
     rows = [["precision", "streams", "step P50", "step P99", "streams per core"]]
-    for name in [precision] if precision else ("int8", "float32"):
+    is_spotter = read_manifest(bundle_folder(model)).task == "kws"
+    for name in [precision or "int8"] if precision or is_spotter else ("int8", "float32"):
         loaded = firstword.load(model, threads=threads, precision=name)
         for count in streams or (1, 64):
             speed = measure_speed(loaded, count, steps)
-            times = [f"{speed.step_ms_p50:.2f} ms", f"{speed.step_ms_p99:.2f} ms"]
+            times = [f"{speed.step_ms_p50:.3g} ms", f"{speed.step_ms_p99:.3g} ms"]
             rows.append([name, str(count), *times, f"{speed.streams_per_core:.0f}"])
             if as_json:
                 print_json({"precision": name, "threads": threads} | asdict(speed))

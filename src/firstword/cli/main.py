@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from firstword.cli import inspection, training, transcription
+from firstword.cli import demonstration, inspection, keyword_training, spotting, training, transcription
 from firstword.cli.printing import print_error
 from firstword.runtime.errors import FirstwordError
 
@@ -21,11 +21,14 @@ app = typer.Typer(
 distill = typer.Typer(help="Distil a streaming model from an offline teacher.", no_args_is_help=True)
 teacher = typer.Typer(help="Train a non-streaming teacher.", no_args_is_help=True)
 distill.command("asr")(training.distill_asr)
+distill.command("kws")(keyword_training.distill_kws)
 teacher.command("asr")(training.teacher_asr)
+teacher.command("kws")(keyword_training.teacher_kws)
 app.add_typer(distill, name="distill")
 app.add_typer(teacher, name="teacher")
-app.command()(training.demo)
+app.command()(demonstration.demo)
 app.command()(transcription.transcribe)
+app.command()(spotting.spot)
 app.command()(inspection.evaluate)
 app.command()(inspection.export)
 app.command()(inspection.info)

@@ -7,10 +7,22 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-MODEL_HELP = "A bundle's folder, or a Hugging Face repo id."
+MODEL_HELP = "A bundle's folder, a built-in model's name, or a Hugging Face repo id."
 
 Model = Annotated[str, Argument(help=MODEL_HELP)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Threads = Annotated[int, Option(min=1, max=256, help="Threads for the model.")]
 Precision = Annotated[Literal["int8", "float32"] | None, Option(help="The bundle's own choice if not given.")]
 Alignments = Annotated[Path | None, Option(metavar="CTM", help="Word times to measure delay against.")]
+
+Audio = Annotated[list[str] | None, Argument(help="Audio or video files, or - for standard input.")]
+Mic = Annotated[bool, Option("--mic", help="Listen to the microphone until Ctrl-C.")]
+RawRate = Annotated[int | None, Option(metavar="HZ", help="Standard input is headerless 16-bit mono PCM at this rate.")]
+
+Threshold = Annotated[float | None, Option(help="The score at which a keyword fires. The calibrated one if not given.")]
+Negatives = Annotated[list[Path] | None, Option(metavar="DATA", help="Speech or noise with no keyword. May repeat.")]
+Noise = Annotated[list[Path] | None, Option(metavar="DIR", help="Recordings of noise to mix in. May repeat.")]
+
+Out = Annotated[Path, Option(metavar="DIR", help="A new folder, or this run's own to carry on after a stop.")]
+Steps = Annotated[int | None, Option(min=1, help="Steps for every model that is trained.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. May repeat.")]

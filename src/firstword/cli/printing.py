@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from firstword.evaluation.kws_results import KwsResults
     from firstword.evaluation.results import Results
 
 
@@ -37,3 +38,8 @@ def print_results(results: Results) -> None:
     if delays := tables.delay_table(results):
         print(f"\n{tables.delay_caption(results)}")
         print_table(delays)
+
+
+def print_kws_results(results: KwsResults) -> None:
+    print(results.caption())
+    print_table(results.table())

@@ -1,22 +1,18 @@
-"""Commands that train."""
+"""Commands that train a recogniser or its teacher."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from firstword.cli.options import Alignments, Json
+from firstword.cli.options import Alignments, Changes, Json, Out, Steps
 from firstword.cli.printing import print_json, print_results
-from firstword.runtime.events import Final
 
 Train = Annotated[
     list[Path], Option(metavar="DATA", help="A folder of audio, LibriSpeech, AISHELL-1 or a data.list. May repeat.")
 ]
 Valid = Annotated[Path | None, Option(metavar="DATA", help="Without it, 5% of --train is held out.")]
-Out = Annotated[Path, Option(metavar="DIR", help="A new folder, or this run's own to carry on after a stop.")]
 RecipeName = Annotated[str, Option(metavar="NAME_OR_FILE", help="tiny, small, u2pp, another built-in, or a YAML file.")]
-Steps = Annotated[int | None, Option(min=1, help="Steps for every model that is trained.")]
-Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. May repeat.")]
 
 
 def distill_asr(
@@ -61,22 +57,3 @@ def teacher_asr(
 
     job = Job.read(load_recipe(recipe, changes or (), steps), train, valid, out, has_teacher=False)
     print(f"teacher: {train_teacher(job)}")
-
-
-def demo(out: Out = Path("runs/demo"), steps: Steps = None, as_json: Json = False) -> None:
-    """Run the whole pipeline on synthetic speech, in a few minutes."""
-    from firstword.demo.run import run_demo, stream_clip
-    from firstword.progress import note
-
-    note("The demo's speech is synthetic, with a small vocabulary: its figures say nothing about real speech.")
-    results = run_demo(out, steps)
-    if as_json:
-        print_json({"model": str(out / "model"), "speech": "synthetic"} | results.summary())
-        return
-    clip = results.utterances[0]
-    print(f'Streaming "{clip.text}", {results.model.manifest.timing.chunk_ms} ms at a time')
-    for seconds, event in stream_clip(results.model, clip):
-        print(f"{seconds:6.2f} s  {event.text}{'  (final)' if isinstance(event, Final) else ''}")
-    print("\nOn synthetic speech, in sentences that were not trained on:")
-    print_results(results)
-    print(f"\nmodel:  {out / 'model'}\nreport: {out / 'report.html'}")

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 
+T = TypeVar("T")
 Response = NDArray[np.complex64]
 """A filter, as the rfft of its impulse response."""
 
 _FADE = np.linspace(0, 1, SAMPLE_RATE // 100, dtype=np.float32)
 _NOISE_SAMPLES = 5 * SAMPLE_RATE
 _COLOURED_NOISES, _FAINTEST_NOISE = 24, 1e-5
+
+
+def one_of(items: Sequence[T], rng: np.random.Generator) -> T:
+    return items[int(rng.integers(len(items)))]
 
 
 def microphone(length: int, colour_db: float, rng: np.random.Generator) -> Response:
@@ -47,10 +53,10 @@ def quick_lengths(length: int, speed: float) -> list[int]:
 def played(samples: Samples, length: int, response: Response) -> Samples:
     """`samples` stretched or squeezed to `length`, with their pitch, and filtered. The filter's tail wraps around."""
     spectrum = np.fft.rfft(samples, norm="forward")[: len(response)]
-    return np.fft.irfft(spectrum * response[: len(spectrum)], length, norm="forward")
+    return np.fft.irfft(spectrum * response[: len(spectrum)], length, norm="forward").astype(np.float32, copy=False)
 
 
-def faded(samples: Samples) -> Samples:
+def faded(samples: NDArray[np.floating]) -> Samples:
     """A copy whose ends do not click."""
     samples, ramp = samples.astype(np.float32), _FADE[: len(samples) // 2]
     samples[: len(ramp)] *= ramp

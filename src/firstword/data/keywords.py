@@ -26,8 +26,8 @@ _NOISE_PARTS: dict[Split, tuple[float, float]] = {"train": (0.0, 0.8), "dev": (0
 class Words:
     clips: list[Utterance]
     """Each one's text is its label: a keyword, another word, UNKNOWN or SILENCE."""
-    noise: list[Utterance] = field(default_factory=list)
-    """This split's part of Speech Commands' background noise."""
+    noise: dict[Utterance, float] = field(default_factory=dict)
+    """This split's part of Speech Commands' background noise, with each piece's seconds."""
     is_split: bool = False
     """True if the corpus says which clips train, validate and test."""
 
@@ -55,7 +55,7 @@ def read_words(path: Path, split: Split, keywords: Sequence[str]) -> Words:
         if (path / name).is_file()
         for _, line in read_lines(path / name)
     }
-    clips, noise = [], []
+    clips, noise = [], {}
     for folder, files in walk_folders(path, split):
         names = [path.absolute().name if path.name not in ("", "..") else path.resolve().name]
         labels = [_label(name) for name in reversed([*names, *folder.relative_to(path).parts])]
@@ -65,7 +65,7 @@ def read_words(path: Path, split: Split, keywords: Sequence[str]) -> Words:
             speaker, is_named, _ = file.stem.partition("_nohash_")
             if folder.name.lower() == _NOISE_FOLDER:
                 start_s, end_s = (share * duration_s(file) for share in _NOISE_PARTS[split])
-                noise.append(Utterance(name, file, start_s=start_s, end_s=end_s))
+                noise[Utterance(name, file, start_s=start_s, end_s=end_s)] = end_s - start_s
             elif not listed or listed.get(name.lower(), "train") == split:
                 clips.append(Utterance(name, file, label, speaker if is_named else None))
     return Words(clips, noise, is_split=bool(listed))
@@ -98,7 +98,7 @@ def protocol_clips(words: Words, keywords: Sequence[str]) -> list[Utterance]:
     wanted, others = ([clip for clip in words.clips if (clip.text in keywords) == side] for side in (True, False))
     size, rng = len(wanted) // len(keywords), random.Random(0)
     silence = []
-    for index, noise in enumerate(rng.choices(words.noise, k=size) if words.noise else []):
+    for index, noise in enumerate(rng.choices(list(words.noise), k=size) if words.noise else []):
         start_s = rng.uniform(noise.start_s, max((noise.end_s or 0) - 1, noise.start_s))
         silence.append(Utterance(f"{SILENCE}/{index}", noise.path, SILENCE, start_s=start_s, end_s=start_s + 1))
     return wanted + rng.sample(others, min(size, len(others))) + silence

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from firstword.data import acoustics
-from firstword.data.acoustics import faded, rms
+from firstword.data.acoustics import faded, one_of, rms
 from firstword.data.negatives import Speech
 from firstword.data.recordings import Recording
 from firstword.models.config import Settings
@@ -95,19 +95,19 @@ class Mixer:
             for _ in range(_RESPONSES)
         ]
         self._noises = [*noise, *acoustics.coloured_noises(rng)]
-        self._noises += [self._varied_noise(self._noises[rng.integers(len(self._noises))], rng) for _ in range(1000)]
+        self._noises += [self._varied_noise(one_of(self._noises, rng), rng) for _ in range(1000)]
 
     def draw(self, rng: np.random.Generator, mined: Sequence[int] = ()) -> Mixed:
         """`mined` holds places in the speech at which the model has raised a false alarm."""
         kind = self._kinds[int(np.searchsorted(self._shares, rng.random()))]
         if kind == "silence":
             return Mixed(self._finished(None, rng), _SILENCE, 0, 0)
-        canvas = np.zeros(self._lengths[rng.integers(len(self._lengths))], np.float32)
+        canvas = np.zeros(one_of(self._lengths, rng), np.float32)
         speed = len(canvas) / self._length
         latest = round((self.window_samples - _LAST_WORD_END) * speed)
         label, start, end = _UNKNOWN, 0, 0
         if kind in ("speech", "mined"):
-            place = mined[rng.integers(len(mined))] if kind == "mined" and len(mined) else None
+            place = one_of(mined, rng) if kind == "mined" and len(mined) else None
             place = int(rng.integers(len(self.speech.samples))) if place is None else int(place)
             canvas = self.speech.window(place + len(canvas) - int(latest * rng.uniform(0.8, 1)), len(canvas))
             canvas /= max(rms(canvas), 0.01)
@@ -119,15 +119,15 @@ class Mixer:
             start = end - sound.end + sound.start
             _add(canvas, sound.samples, end - sound.end)
             self._add_context(canvas, start, end, rng)
-        heard = acoustics.played(canvas, self._length, self._responses[rng.integers(_RESPONSES)])
+        heard = acoustics.played(canvas, self._length, one_of(self._responses, rng))
         return Mixed(self._finished(heard[: self.window_samples], rng), label, round(start / speed), round(end / speed))
 
     def _sound(self, kind: str, keyword: int, rng: np.random.Generator) -> _Sound:
-        own = _one_of(self._said[keyword], rng)
+        own = _take(self._said[keyword], rng)
         if kind == "keyword":
             if rng.random() >= self.augment.splice_share:
                 return own
-            return _spliced(own, _one_of(self._said[keyword], rng), rng.uniform(0.25, 0.75))
+            return _spliced(own, _take(self._said[keyword], rng), rng.uniform(0.25, 0.75))
         if kind == "backwards":
             return _Sound(own.samples[::-1], len(own.samples) - own.end, len(own.samples) - own.start)
         if kind == "half_spoken":
@@ -139,11 +139,11 @@ class Mixer:
         if kind == "spliced":
             pools = [pool for pool in (*self._said, self._others) if pool and pool is not self._said[keyword]]
             is_recorded = pools and rng.random() < 0.5
-            other = _one_of(pools[rng.integers(len(pools))], rng) if is_recorded else self._cut_word(own, rng)
+            other = _take(one_of(pools, rng), rng) if is_recorded else self._cut_word(own, rng)
             if rng.random() < 0.5:
                 return _spliced(own, other, rng.uniform(0.25, 0.6))
             return _spliced(other, own, rng.uniform(0.4, 0.75))
-        return _one_of(self._others, rng) if kind == "other_word" and self._others else self._cut_word(own, rng)
+        return _take(self._others, rng) if kind == "other_word" and self._others else self._cut_word(own, rng)
 
     def _cut_word(self, like: _Sound, rng: np.random.Generator) -> _Sound:
         word = self.speech.word(round((like.end - like.start) * rng.uniform(0.6, 1.3)), rng)
@@ -167,24 +167,22 @@ class Mixer:
                 noise = self.speech.window(int(rng.integers(len(self.speech.samples))), length)
                 noise, snr_db = noise / max(rms(noise), 0.01), snr_db + 8
             else:
-                noise = acoustics.looped(self._noises[rng.integers(len(self._noises))], length, rng)
+                noise = acoustics.looped(one_of(self._noises, rng), length, rng)
             mixed += noise * 10 ** ((rng.uniform(-25, 3) if speech is None else -snr_db) / 20)
         if rng.random() < 0.6:
-            mixed += acoustics.looped(self._noises[rng.integers(len(self._noises))], length, rng) * 10 ** (
-                -rng.uniform(28, 50) / 20
-            )
+            mixed += acoustics.looped(one_of(self._noises, rng), length, rng) * 10 ** (-rng.uniform(28, 50) / 20)
         return (mixed * 10 ** (rng.uniform(*augment.level_db) / 20)).clip(-1, 1)
 
     def _varied_noise(self, noise: NDArray[np.float16], rng: np.random.Generator) -> NDArray[np.float16]:
         """At another speed, through another microphone and room: a few minutes of noise are soon learned by heart."""
         source = acoustics.looped(noise, int(rng.choice([3, 4, 5, 6, 7, 8])) * self._length // 5, rng)
-        varied = acoustics.played(source, self._length, self._responses[rng.integers(_RESPONSES)])
+        varied = acoustics.played(source, self._length, one_of(self._responses, rng))
         return (varied / max(rms(varied), 0.5)).astype(np.float16)
 
 
-def _one_of(recordings: Sequence[Recording], rng: np.random.Generator) -> _Sound:
-    """With more or less of the sound around the word."""
-    recording = recordings[rng.integers(len(recordings))]
+def _take(recordings: Sequence[Recording], rng: np.random.Generator) -> _Sound:
+    """One of them, with more or less of the sound around its word."""
+    recording = one_of(recordings, rng)
     first = int(recording.start * rng.random() * 0.9)
     last = len(recording.samples) - int((len(recording.samples) - recording.end) * rng.random() * 0.9)
     return _Sound(faded(recording.samples[first:last]), recording.start - first, recording.end - first)

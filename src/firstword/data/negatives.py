@@ -48,7 +48,8 @@ def read_negatives(
     if len(kept) < len(listed):
         note(f"{where}: {len(listed) - len(kept)} of {len(listed)} recordings hold a keyword, and are no negatives")
 
-    left_out, pieces, file_seconds = LeftOut("negative", len(kept)), {}, {}
+    left_out, file_seconds = LeftOut("negative", len(kept)), {}
+    pieces: dict[Utterance, float] = {}
     for utterance in track(kept, "reading negatives"):
         try:
             if utterance.path not in file_seconds:
@@ -76,15 +77,13 @@ def at_most(pieces: Mapping[Utterance, float], hours: float) -> dict[Utterance, 
         if seconds < hours * 3600:
             chosen.add(piece)
             seconds += pieces[piece]
-    if len(chosen) < len(pieces):
-        note(f"using {hours:g} of {sum(pieces.values()) / 3600:.1f} hours of audio; data.negative_hours sets that")
     return {piece: length for piece, length in pieces.items() if piece in chosen}
 
 
 def decoded(pieces: Collection[Utterance], purpose: str) -> Iterator[tuple[Utterance, Samples]]:
     """Each piece that decodes, with its samples. The others are counted."""
     left_out = LeftOut(purpose, len(pieces))
-    for piece in track(list(pieces), f"decoding {purpose} audio"):
+    for piece in pieces:
         try:
             yield piece, load_audio(piece.path, piece.start_s, piece.end_s)
         except FirstwordError as error:
@@ -103,7 +102,7 @@ class Speech:
     ) -> None:
         samples = np.empty(sum(round((seconds + 1) * SAMPLE_RATE) for seconds in pieces.values()), np.int16)
         cuts, filled = [np.zeros(1, np.int64)], 0
-        for piece, sound in decoded(pieces, purpose):
+        for piece, sound in track(decoded(pieces, purpose), f"decoding {purpose} audio", len(pieces)):
             sound = sound[: len(samples) - filled]
             ends = [round(word.end_s * SAMPLE_RATE) for word in alignments.get(piece, ()) if word.end_s]
             cuts.append(filled + (np.array(ends) if ends else find_dips(sound)).clip(max=len(sound)))

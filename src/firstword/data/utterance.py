@@ -20,6 +20,11 @@ class Utterance:
     start_s: float = 0.0
     end_s: float | None = None
 
+    @property
+    def source(self) -> tuple[Path, float]:
+        """The same for two entries that name one sound."""
+        return self.path.resolve(), self.start_s
+
     def load(self, speed: float = 1.0) -> Clip:
         samples = load_audio(self.path, self.start_s, self.end_s)
         digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]

@@ -21,8 +21,8 @@ from firstword.teachers.retime import spikes
 Curves = dict[str, list[dict[str, float]]]
 """For "teacher" and "student", the points that training logged."""
 
-_COLOURS = {"student": "#0b6fb8", "teacher": "#d2691e"}
-_TERMS = {"ctc": "-", "attention": "--", "distill": ":", "letters": "-."}
+COLOURS = {"student": "#0b6fb8", "teacher": "#d2691e"}
+_TERMS = {"ctc": "-", "attention": "--", "distill": ":", "letters": "-.", "ce": "-", "logit": "--", "relation": ":"}
 
 
 class Posteriorgram(NamedTuple):
@@ -32,19 +32,19 @@ class Posteriorgram(NamedTuple):
     tokens: Sequence[str]
 
 
-def training_curves(curves: Curves) -> str:
+def training_curves(curves: Curves, loss: str, error: str) -> str:
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     losses, errors = figure.subplots(1, 2)
     for name, points in curves.items():
         for term, style in _TERMS.items():
-            _line(losses, points, term, color=_COLOURS[name], linestyle=style, label=f"{name}, {term}")
-        _line(errors, points, "valid_error", color=_COLOURS[name], marker="o", label=name)
-    losses.set(xlabel="step", ylabel="training loss per frame", yscale="log")
-    errors.set(xlabel="step", ylabel="validation CER", ylim=(0, None))
+            _line(losses, points, term, color=COLOURS[name], linestyle=style, label=f"{name}, {term}")
+        _line(errors, points, "valid_error", color=COLOURS[name], marker="o", label=name)
+    losses.set(xlabel="step", ylabel=loss, yscale="log")
+    errors.set(xlabel="step", ylabel=error, ylim=(0, None))
     errors.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in losses, errors:
         axes.legend(frameon=False, fontsize=8)
-    return _embedded(figure)
+    return embedded(figure)
 
 
 def delay_histogram(delays_ms: dict[str, list[float]]) -> str:
@@ -54,11 +54,11 @@ def delay_histogram(delays_ms: dict[str, list[float]]) -> str:
     bins = np.arange(low // 40 * 40, high + 80, 40)
     for name, delays in delays_ms.items():
         label = f"{name}, median {np.median(delays):.0f} ms"
-        axes.hist(np.clip(delays, bins[0], bins[-1]), bins.tolist(), color=_COLOURS[name], alpha=0.6, label=label)
+        axes.hist(np.clip(delays, bins[0], bins[-1]), bins.tolist(), color=COLOURS[name], alpha=0.6, label=label)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set(xlabel="word delay (ms); the outer bars include all beyond them", ylabel="words")
     axes.legend(frameon=False)
-    return _embedded(figure)
+    return embedded(figure)
 
 
 def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -> str:
@@ -72,7 +72,7 @@ def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -
             decibels, "Greys", origin="lower", aspect="auto", extent=extent, vmin=decibels.max() - 70, alpha=0.6
         )
         axes.set(ylabel="kHz", xlim=(0, seconds), ylim=(0, 9.2))
-        above, colour = axes.twinx(), _COLOURS[model.name]
+        above, colour = axes.twinx(), COLOURS[model.name]
         centres = (np.arange(len(model.log_probs)) + 0.5) * model.frame_s
         above.bar(centres, 1 - np.exp(model.log_probs[:, BLANK]), model.frame_s * 0.6, color=colour, alpha=0.7)
         above.set(ylabel=f"{model.name}: 1 - P(blank)", ylim=(0, 1.15))
@@ -81,7 +81,7 @@ def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -
             if all(char < "\u2e80" for char in text):  # the bundled font has no Chinese; the caption has the text
                 above.text(centres[frame], 1.03, text, color=colour, ha="center", fontsize=8, parse_math=False)
     axes.set_xlabel("seconds")
-    return _embedded(figure)
+    return embedded(figure)
 
 
 def _line(axes: Axes, points: list[dict[str, float]], key: str, **style: str) -> None:
@@ -89,7 +89,7 @@ def _line(axes: Axes, points: list[dict[str, float]], key: str, **style: str) ->
         axes.plot([point["step"] for point in logged], [point[key] for point in logged])[0].set(**style)
 
 
-def _embedded(figure: Figure) -> str:
+def embedded(figure: Figure) -> str:
     image = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # about glyphs that the font lacks
         figure.savefig(image, format="png", dpi=130)

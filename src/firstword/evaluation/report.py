@@ -1,56 +1,49 @@
-"""report.html: one page that needs no other file and no network."""
+"""A recogniser's report.html."""
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jinja2
 import numpy as np
 
 from firstword.data.text import split_words
 from firstword.evaluation import plots, tables
+from firstword.evaluation.pages import read_extra, write_page
 from firstword.evaluation.results import Results
 from firstword.evaluation.scoring import align
-from firstword.files import write_text
 from firstword.runtime import bundle
 from firstword.runtime.samples import SAMPLE_RATE
 
 if TYPE_CHECKING:
     from firstword.teachers.cache import TeacherOutputs
 
-MARK = '<meta name="generator" content="firstword">'
-"""Tells a report, which may be written over, from any other file."""
-
 _WORST = 10
 _SPIKE_SECONDS = 5
 
 
 def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, title: str) -> None:
-    manifest, curves_file = results.model.manifest, results.model.folder / bundle.CURVES
-    curves = json.loads(curves_file.read_bytes()) if curves_file.is_file() else None
+    manifest, curves = results.model.manifest, read_extra(results.model.folder / bundle.CURVES)
     scores = {"student": results.live, "teacher": results.teacher}
     delays = {name: score.delays.words for name, score in scores.items() if score and score.delays.words}
     errors = results.live.words.edits.sum(1)
     worst = [index for index in np.argsort(-errors, kind="stable")[:_WORST] if errors[index]]
     typical = int(np.argsort(results.live.characters.lengths, kind="stable")[len(errors) // 2])
 
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    page = pages.get_template("report.html.jinja").render(
-        mark=MARK,
+    write_page(
+        path,
+        "recognition",
         title=title,
         manifest=manifest,
         results=results,
         accuracy=(tables.accuracy_caption(results), tables.accuracy_table(results)),
         delay=(tables.delay_caption(results), tables.delay_table(results)),
         histogram=delays and plots.delay_histogram(delays),
-        curves=curves and plots.training_curves(curves),
+        curves=curves and plots.training_curves(curves, "training loss per frame", "validation CER"),
         spikes=_spike_plot(results, typical, teacher),
         typical=typical,
         worst=[(index, _marked(results.references[index], results.live.texts[index])) for index in worst],
     )
-    write_text(path, page)
 
 
 def _spike_plot(results: Results, index: int, teacher: TeacherOutputs | None) -> str:

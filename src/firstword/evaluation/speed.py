@@ -1,13 +1,15 @@
-"""Step time and live streams per core, from audio in to text out."""
+"""Step time and live streams per core, from audio in to events out."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from firstword.runtime.recognizer import Recognizer
+from firstword.runtime.spotter import Spotter
 
 _WARM_UP_STEPS = 5
 
@@ -21,10 +23,11 @@ class Speed:
     """Seconds of audio done in a second, for each thread, at this batch size."""
 
 
-def measure_speed(model: Recognizer, streams: int, steps: int = 100) -> Speed:
+def measure_speed(model: Recognizer | Spotter, streams: int, steps: int = 100) -> Speed:
     """Give `streams` streams one chunk of noise each, `steps` times, with greedy search."""
     rng = np.random.default_rng(0)
-    live, times = [model.stream() for _ in range(streams)], []
+    live: list[Any] = [model.stream() for _ in range(streams)]
+    times = []
     for _ in range(_WARM_UP_STEPS + steps):
         blocks = list(rng.integers(-3000, 3000, (streams, model.manifest.step_samples), np.int16))
         start = time.perf_counter()

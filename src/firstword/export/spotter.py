@@ -30,21 +30,21 @@ def write_spotter(
 ) -> bundle.KwsManifest:
     """Fill a new folder, and check it against `student`. Its threshold is 0.5 until it is calibrated."""
     student = rounded(student)
-    graph, state_shape = spotter_graph(student)
+    graph, state_size = spotter_graph(student)
     manifest = bundle.KwsManifest(
         parameters=sum(parameter.numel() for parameter in student.parameters()),
         front_end=bundle.FrontEnd(features="log-mel-64", left_samples=LEFT_SAMPLES, right_samples=0),
         timing=bundle.Timing(
             frame_ms=STEP_MS, chunk_ms=STEP_MS, left_context_ms=student.past_steps * STEP_MS, flush_ms=FLUSH_MS
         ),
-        states=[bundle.State(name="state", layers=1, shape=state_shape, ring=False)],
+        states=[bundle.State(name="state", layers=1, shape=[state_size], ring=False)],
         precision="int8",
         network=student.config.model_dump(),
         made=made,
         licences=list(licences),
         keywords=list(keywords),
         threshold=0.5,
-        thresholds=[],
+        calibration=None,
         refractory_ms=REFRACTORY_MS,
         macs_per_second=student.macs_per_second,
     )

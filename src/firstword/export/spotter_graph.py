@@ -35,19 +35,19 @@ _RADIX = 16
 class _Step(NamedTuple):
     scores: str
     state: str
-    state_shape: list[int]
+    state_size: int
 
 
-def spotter_graph(student: Student) -> tuple[onnx.ModelProto, list[int]]:
-    """The graph, and the shape of one stream's state."""
+def spotter_graph(student: Student) -> tuple[onnx.ModelProto, int]:
+    """The graph, and the size of one stream's state."""
     graph = Builder()
     logs = _log_energies(graph)
     assert isinstance(student, ResidualStudent | PlainStudent)
     step = _residual(graph, student, logs) if isinstance(student, ResidualStudent) else _plain(graph, student, logs)
     graph.rename(step.scores, "scores")
     graph.rename(step.state, "state")
-    inputs = {"samples": [LEFT_SAMPLES + STEP_SAMPLES], _STATE: step.state_shape}
-    return graph.model(inputs, {"scores": [student.head.out_features], "state": step.state_shape}), step.state_shape
+    inputs = {"samples": [LEFT_SAMPLES + STEP_SAMPLES], _STATE: [step.state_size]}
+    return graph.model(inputs, {"scores": [student.head.out_features], "state": [step.state_size]}), step.state_size
 
 
 def _log_energies(graph: Builder) -> str:
@@ -73,8 +73,9 @@ def _log_energies(graph: Builder) -> str:
 
     value = graph.op("Reshape", "samples", [0, -1, _RADIX])
     value = graph.op("Gather", value, np.arange(STEP_FRAMES)[:, None] * (HOP // _RADIX) + n1, axis=1)
-    value = graph.op("Sub", value, graph.op("ReduceMean", value, [2, 3]))
-    value = graph.op("MatMul", first, graph.op("Mul", value, front_end.window.view(-1, _RADIX)))
+    # With an epsilon that drowns the variance, this one node takes away the mean and applies the window.
+    value = graph.op("LayerNormalization", value, front_end.window.view(-1, _RADIX) * 2**14, axis=2, epsilon=2.0**28)
+    value = graph.op("MatMul", first, value)
     value = graph.op("Reshape", graph.op("Mul", value, twiddle), [-1, len(second)])
     value = graph.op("MatMul", value, np.concatenate([second.real, second.imag], 1))
     value = graph.op("Reshape", graph.op("Mul", value, value), [-1, 2 * places.size])
@@ -90,9 +91,8 @@ def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
     past, ones = blocks[0].past, np.ones(width)
     smoothing = torch.tensor([0.0] * (past - 2) + list(SMOOTHING[:2])).expand(classes, past)
     taps = torch.cat([*(block.depthwise.weight for block in blocks), smoothing]).T
-    *sums, earlier = graph.split(
-        graph.op("ReduceSum", graph.op("Mul", _STATE, taps), [1], keepdims=0), [width] * len(blocks) + [classes]
-    )
+    summed = graph.op("ReduceSum", graph.op("Mul", graph.op("Reshape", _STATE, [0, past, -1]), taps), [1], keepdims=0)
+    *sums, earlier = graph.split(summed, [width] * len(blocks) + [classes])
 
     filters = graph.op("Reshape", graph.weight(student.patches.weight * logmel.SPREAD), [-1, STEP_FRAMES, PATCH_BANDS])
     frame = graph.op("Reshape", logs, [-1, STEP_FRAMES, BANDS])
@@ -102,13 +102,13 @@ def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
     row = []
     for block, summed in zip(blocks, sums, strict=True):
         row.append(frame)
-        mixed = graph.op("LayerNormalization", graph.op("Add", frame, summed), ones)
+        frame = graph.op("Add", frame, summed)
+        mixed = graph.op("LayerNormalization", frame, ones)
         frame = graph.linear(graph.op("Relu", graph.linear(mixed, block.expand)), block.project, plus=frame)
     now = graph.op("Softmax", graph.linear(graph.op("LayerNormalization", frame, ones), student.head))
 
-    newest = graph.op("Unsqueeze", graph.op("Concat", *row, now, axis=1), [1])
-    state = graph.op("Concat", graph.op("Slice", _STATE, [1], [past], [1]), newest, axis=1)
-    return _Step(graph.op("Add", earlier, graph.op("Mul", now, SMOOTHING[2])), state, list(taps.shape))
+    state = graph.op("Concat", graph.op("Slice", _STATE, [taps.shape[1]], [taps.numel()], [1]), *row, now, axis=1)
+    return _Step(graph.op("Gemm", now, SMOOTHING[2] * np.eye(classes), earlier), state, taps.numel())
 
 
 def _plain(graph: Builder, student: PlainStudent, logs: str) -> _Step:
@@ -133,7 +133,7 @@ def _plain(graph: Builder, student: PlainStudent, logs: str) -> _Step:
 
     terms = (graph.op("Mul", value, weight) for value, weight in zip([before, last, now], SMOOTHING, strict=True))
     state = graph.op("Concat", graph.op("Sub", 1.0, odd), last, now, fast_state, slow_state, axis=1)
-    return _Step(graph.op("Sum", *terms), state, [sum(sizes)])
+    return _Step(graph.op("Sum", *terms), state, sum(sizes))
 
 
 def _convolutions(graph: Builder, layers: list[CausalConv], frame: str, state: str) -> tuple[str, str]:

@@ -102,7 +102,7 @@ class PlainStudent(Student):
 
 
 class ResidualBlock(nn.Module):
-    """Each channel takes a weighted sum of its own past; a two-layer perceptron then mixes the channels."""
+    """Each channel adds a weighted sum of its own past; a two-layer perceptron then mixes the channels."""
 
     def __init__(self, width: int, hidden: int, past: int) -> None:
         super().__init__()
@@ -112,8 +112,8 @@ class ResidualBlock(nn.Module):
         self.project = nn.Linear(hidden, width, bias=False)
 
     def forward(self, frames: Tensor) -> Tensor:
-        mixed = frames + self.depthwise(F.pad(frames, (0, 0, self.past, -1)))
-        return frames + self.project(self.expand(F.layer_norm(mixed, mixed.shape[-1:])).relu())
+        frames = frames + self.depthwise(F.pad(frames, (0, 0, self.past, -1)))
+        return frames + self.project(self.expand(F.layer_norm(frames, frames.shape[-1:])).relu())
 
 
 class ResidualStudent(Student):
@@ -137,7 +137,9 @@ class ResidualStudent(Student):
         return torch.cat([F.pad(filters, (start, BANDS - PATCH_BANDS - start)) for start in starts]).flatten(1)
 
     def encode(self, features: Tensor) -> Tensor:
-        frames = self.stem(F.linear(features.flatten(2), self.patch_matrix(), self.patches.bias.repeat(self.places)).relu())
+        frames = self.stem(
+            F.linear(features.flatten(2), self.patch_matrix(), self.patches.bias.repeat(self.places)).relu()
+        )
         for block in self.blocks:
             frames = block(frames)
         return F.layer_norm(frames, frames.shape[-1:])

@@ -17,7 +17,7 @@ STEP_MS = STEP_SAMPLES // 16
 LEFT_SAMPLES = WINDOW - HOP
 
 # Features are SPREAD * log(gain * energy + FLOOR). FLOOR is the level of 16-bit rounding noise, and speech is near 0.
-SPREAD, FLOOR = 0.25, math.exp(-9)
+SPREAD, FLOOR = 0.5, math.exp(-9)
 GAIN = FLOOR * 32768**2 / 50
 _LOW_HZ, _HIGH_HZ = 60.0, 7600.0
 

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from firstword.data.corpus import read_corpus
-from firstword.evaluation.report import MARK, write_report
+from firstword.evaluation.report import write_report
 from firstword.evaluation.results import Results, evaluate
 from firstword.progress import note
-from firstword.runtime.errors import FirstwordError
 from firstword.runtime.recognizer import Recognizer
 
 if TYPE_CHECKING:
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
 def evaluate_corpus(
     model: Recognizer, data: Path, alignments: Path | None, teacher_name: str | None, report: Path | None
 ) -> Results:
-    if report and report.exists() and not _is_report(report):
-        raise FirstwordError(f"{report}: it exists and is not a firstword report; choose another --report")
     utterances = read_corpus(data, "test")
     own_teacher = model.folder.resolve().parent / "teacher"
     teacher, taught_by = None, model.manifest.made.get("teacher") or {}
@@ -42,11 +39,3 @@ def _live_outputs(name: str | Path) -> TeacherOutputs:
     from firstword.teachers.opening import open_teacher
 
     return TeacherOutputs(open_teacher(name))
-
-
-def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        head = file.read(1000)
-    return not head or MARK.encode() in head

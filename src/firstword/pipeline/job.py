@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from firstword.data.corpus import hold_out, read_corpus
 from firstword.data.text import split_words
 from firstword.data.tokens import Characters, Pieces, Tokenizer
 from firstword.data.utterance import Utterance
-from firstword.pipeline.run_folder import claimed
+from firstword.pipeline.run_folder import claimed, digest, flattened
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
 from firstword.teachers.base import Teacher
@@ -41,7 +40,7 @@ class Job:
         else:
             own = usable(read_corpus(valid, "dev"), "validation", recipe.data, has_teacher)
             training, validation, seconds = list(seconds), list(own), seconds | own
-            if shared := len(set(map(_source, training)) & set(map(_source, validation))):
+            if shared := len({u.source for u in training} & {u.source for u in validation}):
                 note(f"{shared} validation utterances are also trained on, so the validation figures show the fit only")
         count = min(len(validation), recipe.data.valid_utterances)
         validation = decodable([validation[index * len(validation) // count] for index in range(count)], "validation")
@@ -63,25 +62,13 @@ class Job:
         identity: dict[str, Any] = {
             "command": command,
             "--teacher": teacher and f"{teacher.name} [{teacher.fingerprint[:12]}]",
-            "--train": _digest(self.train),
-            "--valid": _digest(self.valid),
+            "--train": digest(self.train),
+            "--valid": digest(self.valid),
         }
-        for key, value in self.settings.items():
-            identity |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
-        return identity
+        return identity | flattened(self.settings)
 
     def learn_tokens(self) -> Tokenizer:
         texts, tokens = [utterance.text or "" for utterance in self.train], self.recipe.tokens
         if not any(map(split_words, texts)):
             raise FirstwordError("the training transcripts hold no words")
         return Characters.learn(texts) if tokens.kind == "characters" else Pieces.learn(texts, tokens.size)
-
-
-def _source(utterance: Utterance) -> tuple[Path, float]:
-    return utterance.path.resolve(), utterance.start_s
-
-
-def _digest(utterances: Iterable[Utterance]) -> str:
-    """Unchanged by moving the corpus."""
-    rows = [(u.id, u.text, u.start_s, u.end_s, u.path.stat().st_size) for u in utterances]
-    return f"{len(rows)} utterances [{hashlib.sha256(repr(rows).encode()).hexdigest()[:12]}]"

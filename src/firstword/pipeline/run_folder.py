@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from firstword.data.utterance import Utterance
 from firstword.files import write_text
 from firstword.runtime.errors import FirstwordError
 
@@ -33,6 +35,20 @@ def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def flattened(settings: dict[str, Any]) -> dict[str, Any]:
+    """A recipe by its dotted keys, as part of an identity."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
+
+
+def digest(utterances: Iterable[Utterance]) -> str:
+    """A corpus, as part of an identity. It is unchanged by moving the corpus."""
+    rows = [(u.id, u.text, u.start_s, u.end_s, u.path.stat().st_size) for u in utterances]
+    return f"{len(rows)} utterances [{hashlib.sha256(repr(rows).encode()).hexdigest()[:12]}]"
 
 
 def _check(out: Path, identity: dict[str, Any]) -> bool:

@@ -21,7 +21,7 @@ ENCODERS: dict[Precision, str] = {"int8": "encoder.int8.onnx", "float32": "encod
 DECODER = "decoder.onnx"
 WEIGHTS = "weights.safetensors"
 SPOTTER = "spotter.onnx"
-CURVES = "training.json"
+CURVES, RELATIONS = "training.json", "relations.json"
 
 SILENCE, UNKNOWN = "_silence_", "_unknown_"
 """A spotter's first two classes. Its keywords follow."""
@@ -124,13 +124,37 @@ class Threshold(_Part):
     """False if the stream was too short to show that rate, or no threshold reached it."""
 
 
+class Calibration(_Part):
+    false_alarms_per_hour: float = Field(gt=0)
+    """The rate that the bundle's own threshold is for."""
+    hours: float
+    distinct_hours: float
+    thresholds: list[Threshold]
+
+
 class KwsManifest(Manifest):
     task: Literal["kws"] = "kws"
     keywords: list[str] = Field(min_length=1)
     threshold: float = Field(gt=0, le=1)
-    thresholds: list[Threshold]
+    calibration: Calibration | None
     refractory_ms: NonNegativeInt
     macs_per_second: PositiveInt
+
+    @property
+    def warning(self) -> str | None:
+        """Why the threshold may not give the rate that it was set for."""
+        if self.calibration is None:
+            return "the threshold is not calibrated"
+        rate, hours = self.calibration.false_alarms_per_hour, self.calibration.distinct_hours
+        if any(row.supported for row in self.calibration.thresholds if row.false_alarms_per_hour == rate):
+            return None
+        if rate * hours >= 1:
+            return f"no threshold kept the validation stream to {rate:g} false alarms an hour; train for longer"
+        return (
+            f"too few hours of negatives to support {rate:g} false alarms an hour: the threshold was set on "
+            f"{hours:.2f} h, and that takes {1 / rate:.3g}. Expect about {1 / max(hours, 0.001):.1f} an hour, "
+            "or give more --negatives"
+        )
 
 
 Kind = TypeVar("Kind", AsrManifest, KwsManifest)
@@ -171,6 +195,7 @@ def read_manifest(folder: Path, kind: type[Manifest] | None = None) -> Manifest:
 def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = path.name != SPOTTER  # for tensors that small, malloc is quicker
     options.log_severity_level = 4  # it would print each error as well as raise it
     try:
         return onnxruntime.InferenceSession(

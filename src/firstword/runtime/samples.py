@@ -17,6 +17,7 @@ SAMPLE_RATE = 16000
 MIN_RATE, MAX_RATE = 4000, 384000
 MAX_AMPLITUDE = 8.0  # lossy codecs and mixers overshoot 1 a little; floats of int16 size are far beyond this
 NO_SAMPLES: Samples = np.zeros(0, np.float32)
+_INT16_STEP = np.float32(1 / 32768)
 
 
 def to_float(samples: ArrayLike) -> Samples:
@@ -26,7 +27,7 @@ def to_float(samples: ArrayLike) -> Samples:
         hint = "for PCM bytes, use numpy.frombuffer(data, 'int16')" if array.ndim == 0 else "average the channels"
         raise FirstwordError(f"samples must be a mono, one-dimensional array, not of shape {array.shape}: {hint}")
     if array.dtype == np.int16:
-        return array.astype(np.float32) / np.float32(32768)
+        return array * _INT16_STEP
     if array.dtype.kind != "f":
         raise FirstwordError(f"samples must be int16 or float, not {array.dtype}")
     peak = float(np.abs(array).max(initial=0))

@@ -21,6 +21,8 @@ from firstword.runtime.samples import SAMPLE_RATE
 class Encoder(nn.Module):
     """(B, N) samples to (B, T, width) features that span them."""
 
+    extractor_class: str
+
     def __init__(self, model: Any, extractor: Any) -> None:
         super().__init__()
         self.model, self.extractor = model, extractor
@@ -35,6 +37,8 @@ class Encoder(nn.Module):
 
 
 class Whisper(Encoder):
+    extractor_class = "WhisperFeatureExtractor"
+
     def __init__(self, model: Any, extractor: Any) -> None:
         super().__init__(model.encoder, extractor)
         self.model.embed_positions.requires_grad_(False)
@@ -51,6 +55,8 @@ class Whisper(Encoder):
 class Ast(Encoder):
     """The special tokens are dropped, and the patches averaged over frequency."""
 
+    extractor_class = "ASTFeatureExtractor"
+
     def forward(self, samples: Tensor) -> Tensor:
         config, embeddings = self.model.config, self.model.embeddings
         self.extractor.max_length = max(1 + (samples.shape[1] - WINDOW) // HOP, config.patch_size)
@@ -66,6 +72,8 @@ class Ast(Encoder):
 
 
 class Wav2Vec2(Encoder):
+    extractor_class = "Wav2Vec2FeatureExtractor"
+
     def __init__(self, model: Any, extractor: Any) -> None:
         super().__init__(model, extractor)
         model.config.apply_spec_augment, model.config.layerdrop = False, 0.0  # the clips come augmented
@@ -89,7 +97,9 @@ def pretrained_encoder(name: str) -> Encoder:
         model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # transformers passes on the errors of the hub client and of each file format
-        raise FirstwordError(f"{name}: not an AST, Whisper or wav2vec2 model that loads ({first_line(error)})") from error
+        raise FirstwordError(
+            f"{name}: not an AST, Whisper or wav2vec2 model that loads ({first_line(error)})"
+        ) from error
     if extractor.sampling_rate != SAMPLE_RATE:
         raise FirstwordError(f"{name}: it takes {extractor.sampling_rate} Hz audio; a teacher must take 16000")
     return _FAMILIES[config.model_type](model, extractor)
@@ -110,7 +120,7 @@ def blank_encoder(description: dict[str, Any]) -> Encoder:
     config = transformers.AutoConfig.for_model(**description["config"])
     if family is Whisper:
         config.decoder_layers = 0
-    extractor = transformers.FEATURE_EXTRACTOR_MAPPING[type(config)].from_dict(description["extractor"])
+    extractor = getattr(transformers, family.extractor_class).from_dict(description["extractor"])
     return family(transformers.AutoModel.from_config(config, trust_remote_code=False), extractor)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from firstword.data.left_out import UNREADABLE, LeftOut
 from firstword.data.tokens import Tokenizer
 from firstword.data.utterance import Utterance
 from firstword.evaluation.scoring import character_errors
@@ -27,7 +28,6 @@ from firstword.training.loop import Trainer
 from firstword.training.objective import Objective
 from firstword.training.recipe import Recipe, Train
 from firstword.training.sampling import Example, Examples, Failure, draws
-from firstword.data.left_out import UNREADABLE, LeftOut
 
 _STATISTICS_CLIPS = 200
 

@@ -39,7 +39,9 @@ def distil(
 ) -> Position:
     rounds = recipe.data.mining_rounds if recipe.mix.mined else 0
     objective = StudentObjective(student, teacher, recipe, torch.full((rounds, _MINED_A_ROUND), -1))
-    return Trainer("student", _Spotting(objective, mixers, recipe.train, recipe, rounds), recipe.train, recipe.seed, out).run()
+    return Trainer(
+        "student", _Spotting(objective, mixers, recipe.train, recipe, rounds), recipe.train, recipe.seed, out
+    ).run()
 
 
 class _Spotting:
@@ -55,6 +57,7 @@ class _Spotting:
     ) -> None:
         self.objective: nn.Module = objective
         self._objective, self._mixer, self._settings, self._recipe = objective, mixers[0], settings, recipe
+        self._echo = recipe.data.echo if isinstance(objective, StudentObjective) else 1
         self._epoch_steps = math.ceil(settings.steps / (rounds + 1))
         valid = Batches(mixers[1], settings.batch_seconds, [0])
         self._valid = [valid[index] for index in range(min(max(settings.steps // 30, 1), _VALIDATION_STEPS))]
@@ -64,7 +67,7 @@ class _Spotting:
             first = batch if current == epoch else 0
             seed = [self._recipe.seed, 1 + isinstance(self._objective, StudentObjective), current]
             batches = Batches(self._mixer, self._settings.batch_seconds, seed, self._mined(current, is_new=not first))
-            for index, loaded in batches.load(range(first, self._epoch_steps), self._recipe.data.workers):
+            for index, loaded in batches.load(range(first, self._epoch_steps), self._echo, self._recipe.data.workers):
                 yield current, index, loaded
 
     def _mined(self, epoch: int, is_new: bool) -> Sequence[int]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,17 +15,31 @@ from torch.utils.data import DataLoader, Dataset
 from firstword.data.mixing import Mixer
 from firstword.runtime.samples import SAMPLE_RATE
 
+_ECHO_GROUP = 16
 
-class Batch(NamedTuple):
+T = TypeVar("T")
+
+
+@dataclass
+class Batch:
     samples: Tensor
     """(B, N)"""
     labels: Tensor
     starts: Tensor
     ends: Tensor
     """(B,): a keyword's place, in samples."""
+    _kept: dict[str, Any] = field(default_factory=dict)
 
     def to(self, device: torch.device) -> Batch:
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+        tensors = (tensor.to(device) for tensor in (self.samples, self.labels, self.starts, self.ends))
+        self.samples, self.labels, self.starts, self.ends = tensors
+        return self
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        """For what no trained weight affects, and so holds when the batch comes again."""
+        if name not in self._kept:
+            self._kept[name] = compute()
+        return self._kept[name]
 
 
 class Batches(Dataset[Batch]):
@@ -34,7 +50,17 @@ class Batches(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng([*self._seed, index])
         clips = [self._mixer.draw(rng, self._mined) for _ in range(self.clips)]
-        return Batch(*(torch.from_numpy(np.array(column)) for column in zip(*clips, strict=True)))
+        samples, labels, starts, ends = (torch.from_numpy(np.array(column)) for column in zip(*clips, strict=True))
+        return Batch(samples, labels, starts, ends)
 
-    def load(self, indices: range, workers: int) -> Iterator[tuple[int, Batch]]:
-        return zip(indices, DataLoader(self, batch_size=None, sampler=indices, num_workers=workers), strict=True)
+    def load(self, steps: range, echo: int, workers: int) -> Iterator[tuple[int, Batch]]:
+        """A batch for each step. A group of them comes `echo` times over, as mixing and the teacher cost the most."""
+        span = _ECHO_GROUP * echo
+        groups = range(steps.start // span, -(-steps.stop // span))
+        indices = range(groups.start * _ECHO_GROUP, groups.stop * _ECHO_GROUP)
+        fresh = iter(DataLoader(self, batch_size=None, sampler=indices, num_workers=workers))
+        for group in groups:
+            echoed = itertools.cycle(itertools.islice(fresh, _ECHO_GROUP))
+            for step, batch in zip(range(group * span, min((group + 1) * span, steps.stop)), echoed, strict=False):
+                if step >= steps.start:
+                    yield step, batch

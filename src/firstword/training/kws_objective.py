@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -68,27 +68,29 @@ class StudentObjective(nn.Module):
         verdicts, mistimed, features = self.classify(batch)
         terms = {"ce": F.cross_entropy(verdicts, batch.labels), "timing": F.softplus(mistimed).mean()}
         taught = math.ceil(self._recipe.distill.share * len(verdicts))
-        terms |= self._distilled(batch.samples[:taught], verdicts[:taught], features[:taught])
+        terms |= self._distilled(batch, verdicts[:taught], features[:taught])
         weights = self._recipe.distill.weights
         return terms | {"loss": torch.stack([weights.get(name, 1) * term for name, term in terms.items()]).sum()}
 
     def classify(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        mels = self.front_end(batch.samples)
+        mels = batch.once("mels", lambda: self.front_end(batch.samples))
         logits, features = self.student(self._varied(mels) if self.training else mels)
         return *clip_logits(logits, batch), features
 
-    def _distilled(self, samples: Tensor, verdicts: Tensor, features: Tensor) -> dict[str, Tensor]:
+    def _distilled(self, batch: Batch, verdicts: Tensor, features: Tensor) -> dict[str, Tensor]:
+        """Each term that has a weight, on the clips that `verdicts` and `features` are of: the batch's first."""
         teacher, settings = self._teacher(), self._recipe.distill
         if teacher is None:
             return {}
-        steps = max(round(settings.steps_per_second * samples.shape[1] / SAMPLE_RATE), 1)
-        logits, taught = teacher.to(samples.device)(samples)
-        own, target = cache(lambda: relations(features, steps)), cache(lambda: relations(taught, steps))
+        samples, steps = batch.samples[: len(verdicts)], settings.steps(batch.samples.shape[1])
+        logits, taught = batch.once("teacher", lambda: teacher.to(samples.device)(samples))
+        own, target = relations(features, steps), batch.once("relations", lambda: relations(taught, steps))
+        past_only = partial(batch.once, "future_free", lambda: future_free_relations(teacher.encoder, samples, steps))
         terms: dict[str, Callable[[], Tensor]] = {
             "logit": lambda: logit_kd(verdicts, logits, settings.temperature),
-            "relation": lambda: relation_error(own(), target(), causal=True),
-            "bidirectional": lambda: relation_error(own(), target(), causal=False),
-            "future_free": lambda: relation_error(own(), future_free_relations(teacher.encoder, samples, steps), True),
+            "relation": lambda: relation_error(own, target, causal=True),
+            "bidirectional": lambda: relation_error(own, target, causal=False),
+            "future_free": lambda: relation_error(own, past_only(), causal=True),
             "feature": lambda: feature_kd(features, taught, self.projection, steps),
             "inter_sample": lambda: inter_sample_relation(features, taught),
         }

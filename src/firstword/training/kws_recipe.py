@@ -7,13 +7,15 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from firstword.data.mixing import Augment, Mix
 from firstword.models.causal_cnn import StudentConfig
 from firstword.models.config import Settings
+from firstword.runtime.samples import SAMPLE_RATE
 from firstword.training.recipe import Train
 
 
 class KwsData(Settings):
     homophones: list[str] = Field(default_factory=list)
     negative_hours: PositiveFloat = 20.0
-    mining_rounds: NonNegativeInt = 8
+    echo: int = Field(2, ge=1, le=16)
+    mining_rounds: NonNegativeInt = 6
     workers: NonNegativeInt = 0
 
 
@@ -31,6 +33,9 @@ class KwsDistill(Settings):
     """The paper's L, for a clip of one second."""
     share: float = Field(0.125, gt=0, le=1)
 
+    def steps(self, samples: int) -> int:
+        return max(round(self.steps_per_second * samples / SAMPLE_RATE), 1)
+
     @property
     def weights(self) -> dict[str, float]:
         """Those of the terms in use."""
@@ -40,7 +45,7 @@ class KwsDistill(Settings):
 
 class KwsTeacher(Settings):
     model: str | None = "openai/whisper-tiny"
-    steps: PositiveInt = 500
+    steps: PositiveInt = 300
     batch_seconds: PositiveFloat = 36.0
     learning_rate: PositiveFloat = 2e-4
 
@@ -57,7 +62,7 @@ class KwsRecipe(Settings):
     mix: Mix = Mix()
     augment: Augment = Augment()
     distill: KwsDistill = KwsDistill()
-    train: Train = Train(steps=6000, batch_seconds=100, learning_rate=0.01, warmup_steps=200, validations=10, average=3)
+    train: Train = Train(steps=5000, batch_seconds=64, learning_rate=0.007, warmup_steps=200, validations=5, average=1)
     teacher: KwsTeacher = KwsTeacher()
     calibration: Calibration = Calibration()
     licences: list[str] = Field(default_factory=list)

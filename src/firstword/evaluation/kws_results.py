@@ -1,0 +1,132 @@
+"""A keyword spotter's figures, on clips and on the continuous stream, all through the runtime."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.data.keywords import class_index
+from firstword.data.negatives import decoded
+from firstword.data.utterance import Utterance
+from firstword.evaluation.continuous import StreamRun, Tally
+from firstword.evaluation.intervals import count_interval, share_interval
+from firstword.runtime.bundle import SILENCE, UNKNOWN
+from firstword.runtime.engine import MAX_BATCH
+from firstword.runtime.spotter import Spotter
+
+ORDINARY_SPEECH = "negatives"
+
+
+def confusion_matrix(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.int64]:
+    """Rows are what was said, and columns what was heard: silence, unknown, then the keywords.
+
+    Each clip is a stream of its own. It is heard as the keyword whose score peaks highest, if that is over a half;
+    else as unknown, if the score of silence ever falls under a half.
+    """
+    counts = np.zeros((2 + len(model.keywords),) * 2, np.int64)
+    sounds = decoded(clips, "labelled")
+    while batch := [pair for _, pair in zip(range(MAX_BATCH), sounds, strict=False)]:
+        scores: list[list[list[float]]] = [[] for _ in batch]
+        streams = [model.stream(on_scores=partial(_keep, kept)) for kept in scores]
+        model.accept_many(streams, [samples for _, samples in batch])
+        model.finish_many(streams)
+        for (clip, _), steps in zip(batch, scores, strict=True):
+            heard = np.array(steps or [np.eye(len(counts))[0]])
+            peaks, has_sound = heard[:, 2:].max(0), heard[:, 1:].sum(1).max() > 0.5
+            counts[
+                class_index(clip.text, model.keywords), 2 + peaks.argmax() if peaks.max() > 0.5 else int(has_sound)
+            ] += 1
+    return counts
+
+
+def _keep(kept: list[list[float]], _: float, scores: list[float]) -> None:
+    kept.append(scores)
+
+
+@dataclass(frozen=True)
+class KwsResults:
+    model: Spotter
+    confusion: NDArray[np.int64]
+    run: StreamRun
+    threshold: float
+    snr_db: tuple[float, float]
+
+    @property
+    def classes(self) -> list[str]:
+        return [SILENCE, UNKNOWN, *self.model.keywords]
+
+    @cached_property
+    def tally(self) -> Tally:
+        run = self.run
+        return run.truth.tally(run.detections if self.threshold == run.threshold else run.detections_at(self.threshold))
+
+    def summary(self) -> dict[str, Any]:
+        clips = int(self.confusion.sum())
+        accuracy = float(self.confusion.trace() / clips)
+        return {
+            "accuracy": accuracy,
+            "accuracy_interval": share_interval(accuracy, clips),
+            "clips": clips,
+            "stream": self._stream(),
+        }
+
+    def _stream(self) -> dict[str, Any]:
+        run, tally, said = self.run, self.tally, self.run.truth.keywords
+        frr = 1 - len(tally.delays_s) / len(said) if said else None
+        recordings, alarms = len({each.clip for each in said}), len(tally.false_alarms)
+        sources = (alarm.during for alarm in tally.false_alarms)
+        delay_ms = np.percentile(tally.delays_s, [50, 90]) * 1000 if tally.delays_s else None
+        return {
+            "threshold": self.threshold,
+            "hours": run.hours,
+            "distinct_hours": run.distinct_hours,
+            "negative_hours": run.speech_hours,
+            "snr_db": self.snr_db,
+            "keywords": len(said),
+            "distinct_keywords": recordings,
+            "other_words": run.truth.other_words,
+            "hits": len(tally.delays_s),
+            "late": tally.late,
+            "frr": frr,
+            "frr_interval": None if frr is None else share_interval(frr, recordings),  # a repeat is no new trial
+            "false_alarms": alarms,
+            "false_alarms_during": dict(
+                Counter(said.clip.text if said and said.is_word else ORDINARY_SPEECH for said in sources).most_common()
+            ),
+            "fa_per_hour": alarms / run.hours,
+            "fa_per_hour_interval": [count / run.hours for count in count_interval(alarms)],
+            "delay_ms": None if delay_ms is None else {"p50": round(delay_ms[0]), "p90": round(delay_ms[1])},
+        }
+
+    def table(self) -> list[list[str]]:
+        """For the terminal and the report alike."""
+        figures = self.summary()
+        stream = figures["stream"]
+        rows = [["", "", "95% interval", "from"]]
+        if stream["frr"] is not None:
+            missed = f"{stream['keywords'] - stream['hits']} of {stream['keywords']} ({stream['late']} of them late)"
+            rows.append(["missed keywords (FRR)", f"{stream['frr']:.1%}", _span(stream["frr_interval"], ".1%"), missed])
+        alarms = [f"{stream['fa_per_hour']:.2f}", _span(stream["fa_per_hour_interval"], ".2f")]
+        rows.append(["false alarms an hour", *alarms, f"{stream['false_alarms']} in {stream['hours']:.2f} h"])
+        if delay := stream["delay_ms"]:
+            rows.append(["delay, P50 / P90", f"{delay['p50']} / {delay['p90']} ms", "", "the keyword's end"])
+        accuracy = [f"{figures['accuracy']:.1%}", _span(figures["accuracy_interval"], ".1%")]
+        return [*rows, ["accuracy on clips", *accuracy, f"{figures['clips']} clips"]]
+
+    def caption(self) -> str:
+        stream, snr = self.summary()["stream"], " to ".join(dict.fromkeys(f"{db:g}" for db in self.snr_db))
+        return (
+            f"Threshold {self.threshold:g} on one stream of {stream['hours']:.2f} h ({stream['distinct_hours']:.2f} "
+            f"distinct): {stream['keywords']} keywords from {stream['distinct_keywords']} recordings, "
+            f"{stream['other_words']} other words, {stream['negative_hours']:.2f} h of negatives; SNR {snr} dB"
+        )
+
+
+def _span(interval: Sequence[float], style: str) -> str:
+    return " to ".join(format(bound, style) for bound in interval)

@@ -1,0 +1,35 @@
+"""What both reports share: one page that needs no other file and no network."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from firstword.files import write_text
+from firstword.runtime.errors import FirstwordError
+
+_MARK = '<meta name="generator" content="firstword">'
+"""Tells a report, which may be written over, from any other file."""
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
+    write_text(path, pages.get_template(f"{template}.html.jinja").render(mark=_MARK, **values))
+
+
+def check_report_path(path: Path | None) -> None:
+    if path is None or not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if not (head := file.read(1000)) or _MARK.encode() in head:
+                return
+    raise FirstwordError(f"{path}: it exists and is not a firstword report; choose another --report")
+
+
+def read_extra(path: Path) -> Any:
+    """A JSON file that a bundle may hold for its report, or None."""
+    return json.loads(path.read_bytes()) if path.is_file() else None
