@@ -105,6 +105,6 @@ def speech(tmp_path_factory):
     if not (SPEECH / "unpack").is_file():
         pytest.skip("real speech is not part of the repository; FIRSTWORD_TEST_SPEECH names the folder of archives")
     folder = tmp_path_factory.mktemp("speech")
-    names = ["aishell", "alignments", "librispeech-dev", "noise", "wake-words"]
+    names = ["aishell", "alignments", "librispeech-dev", "wake-words"]
     subprocess.run([sys.executable, SPEECH / "unpack", folder, *names], check=True, capture_output=True)
     return folder

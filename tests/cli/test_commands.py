@@ -88,7 +88,7 @@ def test_bad_files_get_a_line_each_and_the_others_are_done(bundle, clips, wav):
     [
         (["distill", "asr", "--train", TEST, "--out", "out", "--set", "train.step=1"], "did you mean train.steps?"),
         (["distill", "asr", "--train", "nowhere", "--out", "out"], "nowhere: no such file or folder"),
-        (["info", "nowhere"], "nowhere: not a model"),
+        (["info", "nowhere"], "nowhere: no such folder"),
         (["transcribe", "--model", "nowhere"], "give audio files"),
     ],
 )

@@ -25,7 +25,7 @@ def recordings(tmp_path):
         samples = np.pad(np.sin(np.arange(8000) * 2 * np.pi * HERTZ[word] / 16000) * 2**0.5, 3000)
         return Recording(Utterance(f"{word}{index}", tmp_path, word), samples.astype(np.float16), 3000, 11000)
 
-    return [tone(word, index) for word, count in {"low": 4, "high": 2, "other": 30}.items() for index in range(count)]
+    return [tone(word, index) for word, count in {"low": 4, "high": 4, "other": 30}.items() for index in range(count)]
 
 
 @pytest.fixture
@@ -74,11 +74,11 @@ def test_the_stream_is_seeded_balanced_spaced_and_true_to_its_labels(recordings,
         assert pitch(audio[start:end]) == pytest.approx(HERTZ[word.clip.text], abs=5)
         ratios.append(np.var(audio[start:end]) / np.var(audio[start - 8000 : start]) - 1)
     assert 10 * np.log10(np.median(ratios)) == pytest.approx(10, abs=0.5)
-    assert sum(scene.distinct_s for scene in scenes(0)) == pytest.approx(9 + 36 * 1.7, rel=0.05)
+    assert sum(scene.distinct_s for scene in scenes(0)) == pytest.approx(9 + 38 * 1.7, rel=0.05)
 
 
 def test_a_negative_that_cannot_be_decoded_is_left_out_of_the_stream(recordings, negatives, tmp_path, capsys):
-    (tmp_path / "b.flac").write_bytes(b"gone")
+    (tmp_path / "b.flac").unlink()
     plan = StreamPlan(recordings, KEYWORDS, negatives, [np.ones(9, np.float16)], (10, 10))
     assert sorted(each.clip.id for scene in plan for each in scene.said if not each.is_word) == ["a", "c"]
     assert "left out 1 of 3" in capsys.readouterr().err

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword.data.spans import find_dips, find_word
+from firstword.runtime.audio import load_audio
 
 
 @given(
@@ -39,3 +40,15 @@ def test_speech_is_cut_in_its_gaps():
     dips = find_dips(noise(48000) * np.where(gaps, 0.01, 1).astype(np.float32))
     assert len(dips) == 6
     assert gaps[dips].all()
+
+
+@pytest.mark.parametrize("snr_db", [20, 10])
+def test_real_words_are_found_in_hiss_and_hiss_alone_holds_none(speech, snr_db):
+    errors = []
+    for file in sorted((speech / "wake_words/computer").iterdir())[:40]:
+        samples = load_audio(file)
+        start, end = find_word(samples)
+        hiss = noise(len(samples), start, samples[start:end].std() / 10 ** (snr_db / 20))
+        errors.append(np.abs(np.subtract(find_word(samples + hiss), (start, end))).max() / 16)
+        assert find_word(hiss) is None
+    assert np.percentile(errors, 80) <= 200

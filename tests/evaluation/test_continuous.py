@@ -47,7 +47,7 @@ def test_the_curve_comes_from_the_trigger_that_ships(spotter, spoken):
 
 
 @pytest.mark.parametrize(
-    ("hours", "distinct", "peaks", "above", "supported"),
+    ("hours", "negatives", "peaks", "above", "supported"),
     [
         (5, 5, [0.99, 0.9, 0.8], 0.9, True),
         (6, 6, [0.99, 0.9, 0.8], 0.8, True),
@@ -57,9 +57,9 @@ def test_the_curve_comes_from_the_trigger_that_ships(spotter, spoken):
         (5, 5, [1.0, 1.0], THRESHOLDS[-2], False),
     ],
 )
-def test_the_threshold_is_the_lowest_that_keeps_to_the_rate(hours, distinct, peaks, above, supported):
+def test_the_threshold_is_the_lowest_that_keeps_to_the_rate(hours, negatives, peaks, above, supported):
     curve = [(threshold, 0, sum(peak >= threshold for peak in peaks)) for threshold in THRESHOLDS]
-    found = StreamRun.calibrate(types.SimpleNamespace(curve=curve, hours=hours, distinct_hours=distinct), 0.5)
+    found = StreamRun.calibrate(types.SimpleNamespace(curve=curve, hours=hours, speech_hours=negatives), 0.5)
     assert (found.threshold, found.supported) == (min(t for t in THRESHOLDS if t > above), supported)
 
 

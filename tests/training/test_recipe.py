@@ -6,13 +6,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
+from firstword.training.kws_recipe import KwsRecipe
 from firstword.training.recipe import Recipe
-from firstword.training.recipe_files import BUILT_IN, load_recipe
+from firstword.training.recipe_files import BUILT_IN, load_kws_recipe, load_recipe
 
 
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN[Recipe].glob("*.yaml")])
 def test_built_in_recipes_stream_at_40_ms(name):
     assert load_recipe(name).streaming.chunk_ms == 40
+
+
+def test_a_keyword_setting_leaves_its_sections_other_defaults_alone():
+    changed = load_kws_recipe("spotter", ["train.clip=1"])
+    assert changed.train == KwsRecipe().train.model_copy(update={"clip": 1}) != Recipe().train
+    with pytest.raises(FirstwordError, match="the built-in recipes are commands, computer, demo, plain, spotter"):
+        load_kws_recipe("small")
 
 
 def test_a_file_builds_on_its_base_and_settings_on_the_file(tmp_path):
@@ -60,8 +68,9 @@ def test_any_setting_gives_a_recipe_or_one_line(key, value):
     assert isinstance(outcome, Recipe) or "\n" not in outcome
 
 
-def test_the_docs_explain_every_key():
+@pytest.mark.parametrize("kind", [Recipe, KwsRecipe])
+def test_the_docs_explain_every_key(kind):
     page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
-    for section, value in Recipe().model_dump().items():
+    for section, value in kind().model_dump().items():
         for key in [f"{section}.{leaf}" for leaf in value] if isinstance(value, dict) else [section]:
             assert f"`{key}`" in page

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import tarfile
+import zlib
+from http.client import HTTPException
 from pathlib import Path
 
 from filelock import FileLock
@@ -24,7 +26,10 @@ def mini_librispeech() -> tuple[Path, Path]:
     try:
         with FileLock(cache / ".lock"):
             corpus = download_librispeech(cache, "mini_librispeech", base_url=OPENSLR)
-    except (OSError, EOFError, tarfile.TarError) as error:
+    except (OSError, EOFError, HTTPException, tarfile.TarError, zlib.error) as error:
+        if isinstance(error, EOFError | tarfile.TarError | zlib.error):  # a bad archive must not be carried on
+            for archive in cache.glob("*.tar.gz"):
+                archive.unlink()
         raise FirstwordError(
             f"cannot fetch Mini LibriSpeech into {cache} ({first_line(error)}); give --negatives a folder of speech"
         ) from error

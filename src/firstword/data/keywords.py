@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -10,13 +11,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstword.data.readers import AUDIO_SUFFIXES, Split, read_data_list, walk_folders
-from firstword.data.text import normalise
+from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.files import read_lines
 from firstword.runtime.audio import duration_s
 from firstword.runtime.bundle import SILENCE, UNKNOWN
 from firstword.runtime.errors import FirstwordError
 
+_NOT_KEYWORDS = {UNKNOWN, SILENCE, "negative", "negatives", "noise", "other", "others", "unknown"}
 _NOISE_FOLDER = "_background_noise_"
 _LISTS: dict[Split, str] = {"dev": "validation_list.txt", "test": "testing_list.txt"}
 _NOISE_PARTS: dict[Split, tuple[float, float]] = {"train": (0.0, 0.8), "dev": (0.8, 0.9), "test": (0.9, 1.0)}
@@ -39,36 +41,56 @@ def parse_keywords(text: str) -> list[str]:
     return keywords
 
 
-def read_words(path: Path, split: Split, keywords: Sequence[str]) -> Words:
-    """A clip's label is the nearest folder above it that is named for a keyword, or else its own folder."""
+def read_words(path: Path, split: Split, keywords: Sequence[str], apart: Sequence[Path] = ()) -> Words:
+    """`apart` are the negatives and the noise, which are no words even if they lie inside `path`."""
     if not path.exists():
         raise FirstwordError(f"{path}: no such file or folder")
     if path.is_file() and path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give a folder with a folder for each word")
     listing = path / "data.list" if path.is_dir() else path
     if listing.exists():
-        return Words([replace(clip, text=_label(clip.text or UNKNOWN)) for clip in read_data_list(listing)])
+        words = Words([replace(clip, text=_label(clip.text or UNKNOWN)) for clip in read_data_list(listing)])
+    else:
+        inside = [other.resolve() for other in apart if path.resolve() in other.resolve().parents]
+        folders = [pair for pair in walk_folders(path, split) if not any(map(pair[0].resolve().is_relative_to, inside))]
+        words = _read_folders(path, dict(folders), split, keywords)
+    for label in {clip.text or "" for clip in words.clips} - set(keywords):
+        if keyword := next((word for word in keywords if holds_phrase(label, word)), None):
+            raise FirstwordError(
+                f"{path}: {label!r} is no keyword, but has {keyword!r} in it; put its clips in a folder named "
+                f"{keyword!r} if they should fire, or {UNKNOWN} if they should not"
+            )
+    return words
 
+
+def _read_folders(root: Path, folders: dict[Path, list[Path]], split: Split, keywords: Sequence[str]) -> Words:
+    """A clip's label is the nearest folder above it that is named for a keyword or for none, or else its own folder.
+
+    The root's name counts only if no folder in it has the same one.
+    """
     listed = {
-        line.replace("\\", "/").lower(): part
+        str(folder / line.replace("\\", "/")).lower(): part
+        for folder in folders
         for part, name in _LISTS.items()
-        if (path / name).is_file()
-        for _, line in read_lines(path / name)
+        if (folder / name).is_file()
+        for _, line in read_lines(folder / name)
     }
+    with_lists = {folder for folder in folders if any((folder / name).is_file() for name in _LISTS.values())}
+    top = _label(Path(os.path.abspath(root)).name)  # noqa: PTH100 - a link keeps its own name
+    top_names = [] if any(_label(folder.name) == top for folder in folders if folder != root) else [top]
     clips, noise = [], {}
-    for folder, files in walk_folders(path, split):
-        names = [path.absolute().name if path.name not in ("", "..") else path.resolve().name]
-        labels = [_label(name) for name in reversed([*names, *folder.relative_to(path).parts])]
-        label = next((label for label in labels if label in (*keywords, SILENCE)), labels[0])
+    for folder, files in folders.items():
+        labels = [*map(_label, reversed(folder.relative_to(root).parts)), *top_names] or [UNKNOWN]
+        label = next((label for label in labels if label in keywords or label in _NOT_KEYWORDS), labels[0])
         for file in (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES):
-            name = file.relative_to(path).as_posix()
+            name = file.relative_to(root).as_posix()
             speaker, is_named, _ = file.stem.partition("_nohash_")
             if folder.name.lower() == _NOISE_FOLDER:
                 start_s, end_s = (share * duration_s(file) for share in _NOISE_PARTS[split])
                 noise[Utterance(name, file, start_s=start_s, end_s=end_s)] = end_s - start_s
-            elif not listed or listed.get(name.lower(), "train") == split:
+            elif not with_lists or listed.get(str(file).lower(), "train") == split:
                 clips.append(Utterance(name, file, label, speaker if is_named else None))
-    return Words(clips, noise, is_split=bool(listed))
+    return Words(clips, noise, is_split=bool(with_lists))
 
 
 def check_counts(clips: Sequence[Utterance], keywords: Sequence[str], sources: Sequence[Path], least: int) -> None:
@@ -93,9 +115,9 @@ def protocol_clips(words: Words, keywords: Sequence[str]) -> list[Utterance]:
     Speech Commands' protocol has as many unknown words, and seconds of background noise, as a keyword has clips. Any
     other corpus is taken as it is.
     """
-    if not words.is_split:
-        return words.clips
     wanted, others = ([clip for clip in words.clips if (clip.text in keywords) == side] for side in (True, False))
+    if not words.is_split or len(wanted) < len(keywords):
+        return words.clips
     size, rng = len(wanted) // len(keywords), random.Random(0)
     silence = []
     for index, noise in enumerate(rng.choices(list(words.noise), k=size) if words.noise else []):

@@ -13,7 +13,7 @@ from firstword.data import acoustics
 from firstword.data.acoustics import faded, one_of, rms
 from firstword.data.negatives import Speech
 from firstword.data.recordings import Recording
-from firstword.models.config import Settings
+from firstword.models.config import Range, Settings
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 
 _SILENCE, _UNKNOWN, _FIRST_KEYWORD = 0, 1, 2
@@ -39,11 +39,11 @@ class Mix(Settings):
 
 class Augment(Settings):
     speed: float = Field(0.15, ge=0, le=0.4)
-    level_db: tuple[float, float] = (-50.0, -12.0)
+    level_db: Range = (-50.0, -12.0)
     room_share: float = Field(0.4, ge=0, le=1)
     microphone_db: NonNegativeFloat = 10.0
     noise_share: float = Field(0.75, ge=0, le=1)
-    snr_db: tuple[float, float] = (3.0, 25.0)
+    snr_db: Range = (3.0, 25.0)
     context_share: float = Field(0.25, ge=0, le=1)
     splice_share: float = Field(0.25, ge=0, le=1)
     warp_bands: NonNegativeFloat = 2.0
@@ -65,6 +65,7 @@ class _Sound(NamedTuple):
     samples: Samples
     start: int
     end: int
+    text: str = ""
 
 
 class Mixer:
@@ -82,6 +83,7 @@ class Mixer:
         augment: Augment,
     ) -> None:
         self.speech, self.window_samples, self.augment = speech, window_samples, augment
+        self._keywords = keywords
         self._said = [[each for each in recordings if each.clip.text == keyword] for keyword in keywords]
         self._others = [each for each in recordings if each.clip.text not in keywords]
         shares = mix.model_dump()
@@ -140,9 +142,11 @@ class Mixer:
             pools = [pool for pool in (*self._said, self._others) if pool and pool is not self._said[keyword]]
             is_recorded = pools and rng.random() < 0.5
             other = _take(one_of(pools, rng), rng) if is_recorded else self._cut_word(own, rng)
-            if rng.random() < 0.5:
-                return _spliced(own, other, rng.uniform(0.25, 0.6))
-            return _spliced(other, own, rng.uniform(0.4, 0.75))
+            own_first = rng.random() < 0.5
+            head, tail = (own, other) if own_first else (other, own)
+            if any(word[0] == head.text[:1] and word[-1] == tail.text[-1:] for word in self._keywords):
+                return self._cut_word(own, rng)  # "no" and "go" would make "no", and "lights on" and "off" a keyword
+            return _spliced(head, tail, rng.uniform(0.25, 0.6) if own_first else rng.uniform(0.4, 0.75))
         return _take(self._others, rng) if kind == "other_word" and self._others else self._cut_word(own, rng)
 
     def _cut_word(self, like: _Sound, rng: np.random.Generator) -> _Sound:
@@ -185,7 +189,9 @@ def _take(recordings: Sequence[Recording], rng: np.random.Generator) -> _Sound:
     recording = one_of(recordings, rng)
     first = int(recording.start * rng.random() * 0.9)
     last = len(recording.samples) - int((len(recording.samples) - recording.end) * rng.random() * 0.9)
-    return _Sound(faded(recording.samples[first:last]), recording.start - first, recording.end - first)
+    return _Sound(
+        faded(recording.samples[first:last]), recording.start - first, recording.end - first, recording.clip.text or ""
+    )
 
 
 def _place(sound: _Sound, share: float) -> int:

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.data.corpus import read_corpus
-from firstword.data.ctm import WordEnd
+from firstword.data.ctm import WordEnd, alignments_for
 from firstword.data.left_out import UNREADABLE, LeftOut
 from firstword.data.readers import Split
 from firstword.data.spans import find_dips
-from firstword.data.text import split_words
+from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.progress import note, track
 from firstword.runtime.audio import duration_s, load_audio
@@ -31,16 +31,17 @@ def read_negatives(
 ) -> dict[Utterance, float]:
     """Pieces of at most a minute, with their seconds.
 
-    A recording is dropped if its transcript holds one of `phrases`, or if it is the file of a clip in `without`.
+    A recording is dropped if its transcript holds one of `phrases`, if its folder is named for one, or if it is the
+    file of a clip in `without`.
     """
     listed = [utterance for path in paths for utterance in read_corpus(path, split)]
-    spelled = [f" {' '.join(split_words(phrase))} " for phrase in phrases]
     files = {clip.path.resolve() for clip in without}
     kept = [
         utterance
         for utterance in listed
         if utterance.path.resolve() not in files
-        and not any(phrase in f" {' '.join(split_words(utterance.text or ''))} " for phrase in spelled)
+        and normalise(utterance.path.parent.name) not in phrases
+        and not any(holds_phrase(utterance.text or "", phrase) for phrase in phrases)
     ]
     where = ", ".join(map(str, paths))
     if listed and not kept:
@@ -66,8 +67,20 @@ def _pieces(utterance: Utterance, end_s: float) -> Iterator[tuple[Utterance, flo
     for index in range(count):
         seconds = (end_s - utterance.start_s) / count
         start_s = utterance.start_s + index * seconds
-        piece = replace(utterance, id=f"{utterance.id}@{start_s:.0f}s", start_s=start_s, end_s=start_s + seconds)
+        piece = replace(utterance, start_s=start_s, end_s=start_s + seconds)
         yield piece if count > 1 else utterance, seconds
+
+
+def piece_alignments(pieces: Collection[Utterance], ctm: Path) -> dict[Utterance, list[WordEnd]]:
+    """The aligned words that end in each piece, timed from its start. `pieces` are all that were read, in order."""
+    firsts = {(piece.id, piece.path): piece for piece in reversed(list(pieces))}
+    words = dict(zip(firsts, alignments_for(list(firsts.values()), ctm), strict=True))
+    aligned = {}
+    for piece in pieces:
+        offset_s = piece.start_s - firsts[piece.id, piece.path].start_s
+        ends = (word._replace(end_s=word.end_s - offset_s) for word in words[piece.id, piece.path] if word.end_s)
+        aligned[piece] = [word for word in ends if 0 < (word.end_s or 0) <= _LONGEST_PIECE_S]
+    return aligned
 
 
 def at_most(pieces: Mapping[Utterance, float], hours: float) -> dict[Utterance, float]:

@@ -15,7 +15,7 @@ from firstword.progress import track
 from firstword.runtime.audio import load_audio
 from firstword.runtime.bundle import SILENCE
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import SAMPLE_RATE, Samples
+from firstword.runtime.samples import SAMPLE_RATE
 
 LONGEST_PHRASE_S = 2.0
 _MARGIN = 3 * SAMPLE_RATE // 10
@@ -28,10 +28,6 @@ class Recording:
     """The word, at an RMS of 1, and up to 300 ms on each side of it."""
     start: int
     end: int
-
-    @property
-    def word(self) -> Samples:
-        return self.samples[self.start : self.end].astype(np.float32)
 
 
 def load_recordings(clips: Sequence[Utterance], keywords: Sequence[str], purpose: str) -> list[Recording]:
@@ -46,9 +42,9 @@ def load_recordings(clips: Sequence[Utterance], keywords: Sequence[str], purpose
             continue
         span = find_word(samples)
         if span is None:
-            left_out.add(clip, "with no sound")
+            left_out.add(clip, "in which no word stands out")
         elif span[1] - span[0] > LONGEST_PHRASE_S * SAMPLE_RATE and clip.text in keywords:
-            left_out.add(clip, f"in which the sound lasts over {LONGEST_PHRASE_S:g} s, the longest keyword")
+            left_out.add(clip, f"with over {LONGEST_PHRASE_S:g} s of sound: too long a phrase, or too busy a room")
         else:
             first = max(span[0] - _MARGIN, 0)
             kept, start, end = samples[first : span[1] + _MARGIN], span[0] - first, span[1] - first

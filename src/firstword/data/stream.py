@@ -15,6 +15,7 @@ from firstword.data.recordings import Recording
 from firstword.data.utterance import Utterance
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 
+USUAL_SNR_DB = (10.0, 30.0)
 _TIMES_A_KEYWORD, _MOST_USES = 500, 5
 _WORDS_A_SCENE = 12
 _ONSETS_APART_S, _PAUSE_S, _JITTER_S = 1.5, 0.8, 0.4
@@ -40,8 +41,8 @@ class Scene(NamedTuple):
 class StreamPlan:
     """Each keyword comes equally often, with twice as many other words, and every piece of the negatives once.
 
-    A keyword comes 500 times, or as often as the commonest has recordings. To get there a recording is used up to five
-    times, in different noise. Words are always in noise; every other piece of speech is left as it was recorded.
+    A keyword comes 500 times, or as often as the commonest has recordings. A recording comes at most five times, in
+    different noise. Words are always in noise; half of the pieces of speech are left as they were recorded.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class StreamPlan:
         others = [each for each in recordings if each.clip.text not in keywords]
         most = max(map(len, said), default=0)
         times = max(most, min(_TIMES_A_KEYWORD, _MOST_USES * most))
-        words = [word for pool in said for word in _cycled(pool, times, rng)]
+        words = [word for pool in said for word in _cycled(pool, min(times, _MOST_USES * len(pool)), rng)]
         words += _cycled(others, min(2 * len(words), _MOST_USES * len(others)) if words else len(others), rng)
         words = _cycled(words, len(words), rng)
         scenes: list[list[Recording] | Utterance] = [*negatives]

@@ -21,6 +21,11 @@ def normalise(text: str) -> str:
     return join_words(split_words(text))
 
 
+def holds_phrase(text: str, phrase: str) -> bool:
+    """As whole words."""
+    return f" {' '.join(split_words(phrase))} " in f" {' '.join(split_words(text))} "
+
+
 def _without_punctuation(char: str) -> str:
     category = unicodedata.category(char)
     if category == "Cf":  # soft hyphens and zero-width marks

@@ -113,10 +113,10 @@ class StreamRun:
         """The lowest threshold, from 0.5 up, at and above which there are fewer false alarms than the rate allows.
 
         Just above the k-th strongest false alarm, new audio of the same length raises k on average. So with k =
-        rate x hours this stream itself shows k - 1, and one of under 1 / rate hours supports no threshold.
+        rate x hours this stream itself shows k - 1, and under 1 / rate hours of negatives support none.
         """
         allowed = max(int(per_hour * self.hours), 1) - 1
         too_low = max((threshold for threshold, _, alarms in self.curve if alarms > allowed), default=0.0)
         above = [threshold for threshold in THRESHOLDS if threshold > too_low and threshold >= _LOWEST_CALIBRATED]
-        supported = bool(above) and per_hour * self.distinct_hours >= 1
+        supported = bool(above) and per_hour * self.speech_hours >= 1
         return Threshold(false_alarms_per_hour=per_hour, threshold=min(above or THRESHOLDS[-1:]), supported=supported)

@@ -10,7 +10,7 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from firstword.models.config import Settings
@@ -26,6 +26,12 @@ class StudentConfig(Settings):
     blocks: int = Field(5, ge=1, le=32)
     hidden: PositiveInt = 112
     patch_channels: PositiveInt = 16
+
+    @model_validator(mode="after")
+    def _can_hear_far_enough(self) -> StudentConfig:
+        if self.kind == "plain" and self.blocks < PlainStudent.FAST + 2:
+            raise ValueError(f"a plain student needs {PlainStudent.FAST + 2} blocks or more to span a word")
+        return self
 
 
 class Student(nn.Module):
@@ -80,9 +86,9 @@ class PlainStudent(Student):
     def __init__(self, config: StudentConfig, classes: int, past_steps: int) -> None:
         super().__init__()
         self.config = config
-        slow = max(config.blocks - self.FAST, 1)
+        slow = config.blocks - self.FAST
         growth = 1.0
-        while sum(round(growth**layer) for layer in range(slow)) * 4 < past_steps - 6 and slow > 1:
+        while sum(round(growth**layer) for layer in range(slow)) * 4 < past_steps - 6:
             growth += 0.01
         dilations = [1, 2, *(round(growth**layer) for layer in range(slow))]
         self.stem = nn.Linear(STEP_FRAMES * BANDS, config.width)

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 
 class Settings(BaseModel):
     """Frozen, and an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
+    return min(ends), max(ends)
+
+
+Range = Annotated[tuple[float, float], AfterValidator(_ordered)]
+"""Two ends, in either order."""
 
 
 class EncoderConfig(Settings):

@@ -81,7 +81,7 @@ def _make_student(job: KwsJob, teacher: Classifier | None) -> StreamRun:
             "calibration": bundle.Calibration(
                 false_alarms_per_hour=wanted,
                 hours=round(run.hours, 3),
-                distinct_hours=round(run.distinct_hours, 3),
+                negative_hours=round(run.speech_hours, 3),
                 thresholds=list(thresholds.values()),
             ),
         }

@@ -9,15 +9,13 @@ from firstword.data.keywords import protocol_clips, read_words
 from firstword.data.negatives import read_negatives
 from firstword.data.recordings import load_recordings
 from firstword.data.side import Side
-from firstword.data.stream import StreamPlan
+from firstword.data.stream import USUAL_SNR_DB, StreamPlan
 from firstword.evaluation.continuous import StreamRun
 from firstword.evaluation.kws_report import write_kws_report
 from firstword.evaluation.kws_results import KwsResults, confusion_matrix
 from firstword.progress import note, track
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.spotter import Spotter
-
-_SNR_DB = (10.0, 30.0)
 
 
 def evaluate_spotter(
@@ -31,7 +29,7 @@ def evaluate_spotter(
 ) -> KwsResults:
     """At the bundle's own threshold unless one is given."""
     threshold = model.trigger(model.manifest.threshold if threshold is None else threshold).threshold
-    words = read_words(data, "test", model.keywords)
+    words = read_words(data, "test", model.keywords, [*negatives, *noise])
     recordings = load_recordings(words.clips, model.keywords, "test")
     if not recordings:
         raise FirstwordError(f"{data}: no words found; give a folder with a folder of recordings for each word")
@@ -42,7 +40,7 @@ def evaluate_spotter(
     speech = read_negatives(negatives, "test", [*model.keywords, *homophones], spoken)
     side = Side(protocol_clips(words, model.keywords), recordings, speech, read_negatives(noise, "test") or words.noise)
     return evaluate_side(
-        model, side, _SNR_DB if snr_db is None else (snr_db, snr_db), threshold, report, data.resolve().name
+        model, side, USUAL_SNR_DB if snr_db is None else (snr_db, snr_db), threshold, report, data.resolve().name
     )
 
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from firstword.data import download
 from firstword.data.corpus import hold_out
-from firstword.data.ctm import WordEnd, alignments_for
+from firstword.data.ctm import WordEnd
 from firstword.data.keywords import Words, check_counts, protocol_clips, read_words
 from firstword.data.mixing import Mixer
-from firstword.data.negatives import Speech, at_most, read_negatives
+from firstword.data.negatives import Speech, at_most, piece_alignments, read_negatives
+from firstword.data.readers import Split
 from firstword.data.recordings import load_recordings
 from firstword.data.side import Side
 from firstword.data.utterance import Utterance
@@ -27,6 +28,7 @@ from firstword.runtime.samples import SAMPLE_RATE
 from firstword.training.kws_recipe import KwsRecipe
 
 _FEWEST_CLIPS = 5
+_SPLITS: tuple[Split, Split] = ("train", "dev")
 _HELD_OUT_CLIPS, _HELD_OUT_NEGATIVES, _HELD_OUT_NOISE = 0.1, 0.4, 0.2
 _VALIDATION_MIX_HOURS = 0.5
 _AROUND_PHRASE_S, _BEFORE_PHRASE_S = 0.7, 0.5
@@ -56,17 +58,7 @@ class KwsJob:
     @classmethod
     def read(cls, recipe: KwsRecipe, keywords: list[str], sources: Sources, out: Path) -> KwsJob:
         """Mistakes in the recordings are found first, before anything is downloaded."""
-        train_words, valid_words = _split_words(sources, keywords)
-        recordings = [
-            load_recordings(train_words.clips, keywords, "training"),
-            load_recordings(valid_words.clips, keywords, "validation"),
-        ]
-        check_counts([each.clip for side in recordings for each in side], keywords, sources.train, _FEWEST_CLIPS)
-        for side, where in zip(
-            recordings, (sources.train, [sources.valid] if sources.valid else sources.train), strict=True
-        ):
-            check_counts([each.clip for each in side], keywords, where, 1)
-
+        train, valid = _split_words(sources, keywords)
         for path in *sources.valid_negatives, *sources.noise, *sources.valid_noise:
             if not path.exists():
                 raise FirstwordError(f"{path}: no such file or folder")
@@ -75,12 +67,10 @@ class KwsJob:
             sources = sources._replace(negatives=[training], valid_negatives=sources.valid_negatives or [validation])
             recipe = recipe.model_copy(update={"licences": [*recipe.licences, download.LICENCE]})
         phrases = [*keywords, *recipe.data.homophones]
-        spoken = [clip for words in (train_words, valid_words) for clip in words.clips if clip.text in keywords]
-        negatives = _apart(
-            read_negatives(sources.negatives, "train", phrases, spoken),
-            read_negatives(sources.valid_negatives, "dev", phrases, spoken),
-            _HELD_OUT_NEGATIVES,
-        )
+        spoken = [each.clip for side in (train, valid) for each in side.recordings if each.clip.text in keywords]
+        given = read_negatives(sources.negatives, "train", phrases, spoken)
+        aligned = piece_alignments(given, sources.alignments) if sources.alignments else {}
+        negatives = _apart(given, read_negatives(sources.valid_negatives, "dev", phrases, spoken), _HELD_OUT_NEGATIVES)
         noise = _apart(
             read_negatives(sources.noise, "train"), read_negatives(sources.valid_noise, "dev"), _HELD_OUT_NOISE
         )
@@ -88,14 +78,8 @@ class KwsJob:
         if any(sum(side.values()) > hours * 3600 for side in negatives):
             note(f"only {hours:g} hours of the negatives are used on each side; data.negative_hours sets that")
         train, valid = (
-            Side(protocol_clips(words, keywords), found, at_most(speech, hours), sounds | words.noise)
-            for words, found, speech, sounds in zip(
-                (train_words, valid_words), recordings, negatives, noise, strict=True
-            )
-        )
-        pieces = list(train.negatives)
-        aligned = (
-            dict(zip(pieces, alignments_for(pieces, sources.alignments), strict=True)) if sources.alignments else {}
+            replace(side, negatives=at_most(speech, hours), noise=sounds | side.noise)
+            for side, speech, sounds in zip((train, valid), negatives, noise, strict=True)
         )
         return cls(recipe, keywords, train, valid, aligned, out)
 
@@ -147,27 +131,33 @@ class KwsJob:
         return train, valid
 
 
-def _split_words(sources: Sources, keywords: list[str]) -> tuple[Words, Words]:
-    """Validation clips are --valid, or those that a corpus lists, or else a tenth of each word's."""
-    corpora = [read_words(path, "train", keywords) for path in sources.train]
-    clips = list({clip.source: clip for words in corpora for clip in words.clips}.values())
-    noise = {piece: seconds for words in corpora for piece, seconds in words.noise.items()}
-    check_counts(clips, keywords, sources.train, 1 if sources.valid else _FEWEST_CLIPS)
-    listed = [path for path, words in zip(sources.train, corpora, strict=True) if words.is_split]
-    given = [read_words(path, "dev", keywords) for path in ([sources.valid] if sources.valid else listed)]
-    valid = [clip for words in given for clip in words.clips]
+def _split_words(sources: Sources, keywords: list[str]) -> tuple[Side, Side]:
+    """With no negatives yet. Validation clips are --valid, or those that a corpus lists, or a tenth of each word's."""
+    apart = [*sources.negatives, *sources.valid_negatives, *sources.noise, *sources.valid_noise]
+    corpora, held_back = ([read_words(path, split, keywords, apart) for path in sources.train] for split in _SPLITS)
+    given = [words for words in held_back if words.is_split]
     if sources.valid:
-        check_counts(valid, keywords, [sources.valid], 1)
-    for label in sorted({clip.text or "" for clip in clips} - {clip.text for clip in valid}):
-        same = [clip for clip in clips if clip.text == label]
+        given = [read_words(sources.valid, "dev", keywords, apart)]
+        check_counts(given[0].clips, keywords, [sources.valid], 1)
+    clips = [clip for words in given for clip in words.clips]
+    held = {clip.source for clip in clips}
+    listed = {clip.source: clip for words in corpora for clip in words.clips}
+    trained = [clip for source, clip in listed.items() if source not in held]
+    check_counts(trained, keywords, sources.train, _FEWEST_CLIPS)
+
+    train, valid = load_recordings(trained, keywords, "training"), load_recordings(clips, keywords, "validation")
+    check_counts([each.clip for each in train], keywords, sources.train, _FEWEST_CLIPS)
+    for label in sorted({each.clip.text or "" for each in train} - {each.clip.text for each in valid}):
+        same = [each.clip for each in train if each.clip.text == label]
         if len(same) > 1 and (label in keywords or not given):
-            valid += hold_out(same, _HELD_OUT_CLIPS)[1]
-    held = {clip.source for clip in valid}
-    valid_noise = {piece: seconds for words in given for piece, seconds in words.noise.items()}
-    return (
-        Words([clip for clip in clips if clip.source not in held], noise),
-        Words(valid, valid_noise, is_split=any(words.is_split for words in given)),
-    )
+            clips += hold_out(same, _HELD_OUT_CLIPS)[1]
+    moved = set(clips)
+    valid += [each for each in train if each.clip in moved]
+    train = [each for each in train if each.clip not in moved]
+
+    noise = [{piece: s for words in side for piece, s in words.noise.items()} for side in (corpora, held_back + given)]
+    scored = protocol_clips(Words(clips, noise[1], any(words.is_split for words in given)), keywords)
+    return Side([each.clip for each in train], train, {}, noise[0]), Side(scored, valid, {}, noise[1])
 
 
 def _apart(

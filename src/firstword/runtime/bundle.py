@@ -128,7 +128,7 @@ class Calibration(_Part):
     false_alarms_per_hour: float = Field(gt=0)
     """The rate that the bundle's own threshold is for."""
     hours: float
-    distinct_hours: float
+    negative_hours: float
     thresholds: list[Threshold]
 
 
@@ -145,7 +145,7 @@ class KwsManifest(Manifest):
         """Why the threshold may not give the rate that it was set for."""
         if self.calibration is None:
             return "the threshold is not calibrated"
-        rate, hours = self.calibration.false_alarms_per_hour, self.calibration.distinct_hours
+        rate, hours = self.calibration.false_alarms_per_hour, self.calibration.negative_hours
         if any(row.supported for row in self.calibration.thresholds if row.false_alarms_per_hour == rate):
             return None
         if rate * hours >= 1:

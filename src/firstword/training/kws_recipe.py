@@ -5,8 +5,9 @@ from __future__ import annotations
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from firstword.data.mixing import Augment, Mix
+from firstword.data.stream import USUAL_SNR_DB
 from firstword.models.causal_cnn import StudentConfig
-from firstword.models.config import Settings
+from firstword.models.config import Range, Settings
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.training.recipe import Train
 
@@ -52,7 +53,7 @@ class KwsTeacher(Settings):
 
 class Calibration(Settings):
     false_alarms_per_hour: PositiveFloat = 0.5
-    snr_db: tuple[float, float] = (10.0, 30.0)
+    snr_db: Range = USUAL_SNR_DB
 
 
 class KwsRecipe(Settings):
