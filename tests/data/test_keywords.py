@@ -14,7 +14,7 @@ from helpers import noise, write_list
 from firstword import FirstwordError
 from firstword.data import download
 from firstword.data.keywords import parse_keywords, protocol_clips, read_words
-from firstword.data.negatives import read_negatives
+from firstword.data.negatives import piece_alignments, read_negatives
 
 
 def write(root, *names, seconds=0.1):
@@ -47,7 +47,32 @@ def test_a_label_is_the_keywords_folder_in_any_spelling_and_at_any_depth(tmp_pat
         assert labels(read_words(folder, "train", ["hey jarvis"])) == {"2.flac": "hey jarvis"}
 
 
+def test_a_folder_named_for_the_keyword_does_not_lend_its_name_to_other_words(tmp_path):
+    write(
+        tmp_path,
+        "jarvis/jarvis/1.wav",
+        "jarvis/alexa/2.wav",
+        "jarvis/talk/3.wav",
+        "robot/ann/4.wav",
+        "robot/Negatives/5.wav",
+    )
+    words = read_words(tmp_path / "jarvis", "train", ["jarvis"], apart=[tmp_path / "jarvis/talk", tmp_path])
+    assert labels(words) == {"jarvis/1.wav": "jarvis", "alexa/2.wav": "alexa"}
+    assert labels(read_words(tmp_path / "robot", "train", ["robot"])) == {
+        "ann/4.wav": "robot",
+        "Negatives/5.wav": "negatives",
+    }
+
+
+def test_a_folder_with_the_keyword_in_its_name_is_refused_as_ambiguous(tmp_path):
+    write(tmp_path, "computer/1.wav", "computer (2)/1.wav", "computers/1.wav")
+    with pytest.raises(FirstwordError, match="'computer 2' is no keyword, but has 'computer' in it"):
+        read_words(tmp_path, "train", ["computer"])
+    assert len(read_words(tmp_path, "train", ["computer", "computer 2"]).clips) == 3
+
+
 def test_speech_commands_keeps_its_splits_and_its_noise_apart(tmp_path):
+    tmp_path /= "speech_commands"
     names = [f"{word}/{speaker}_nohash_0.wav" for word in ("yes", "no", "bed", "cat", "dog") for speaker in "abcd"]
     write(write(tmp_path, *names), "_background_noise_/tap.wav", seconds=20)
     (tmp_path / "validation_list.txt").write_bytes(b"\xef\xbb\xbf" + "\r\n\r\n".join(names[1::4]).encode())
@@ -56,6 +81,12 @@ def test_speech_commands_keeps_its_splits_and_its_noise_apart(tmp_path):
     assert [{clip.speaker for clip in words.clips} for words in (train, valid, test)] == [{"a"}, {"b"}, {"c", "d"}]
     spans = [(piece.start_s, piece.end_s) for words in (train, valid, test) for piece in words.noise]
     assert spans == [(0, 16), (16, 18), (18, 20)]
+
+    assert {clip.speaker for clip in read_words(tmp_path.parent, "train", ["yes", "no"]).clips} == {"a"}
+    assert protocol_clips(test, ["computer"]) == test.clips
+    assert {piece.path.parent.name for piece in read_negatives([tmp_path], "train", ["yes", "no"])}.isdisjoint(
+        ["yes", "no"]
+    )
 
     scored = protocol_clips(test, ["yes", "no"])
     counts = Counter(clip.text if clip.text in ("yes", "no", "_silence_") else "unknown" for clip in scored)
@@ -71,6 +102,10 @@ def test_speech_that_holds_a_keyword_is_no_negative_and_long_files_come_in_piece
     assert [piece.path.stem for piece in pieces] == ["b", "long", "long", "long"]
     assert sum(len(piece.load().samples) for piece in pieces) == pytest.approx(130.1 * 16000, abs=2)
     assert sum(pieces.values()) == pytest.approx(130.1)
+
+    (tmp_path / "a.ctm").write_text("long 1 10 1 early\nlong 1 100 1 late\n")
+    last = piece_alignments(pieces, tmp_path / "a.ctm")[list(pieces)[-1]]
+    assert last == [("late", pytest.approx(101 - 130 * 2 / 3))]
 
 
 @pytest.fixture

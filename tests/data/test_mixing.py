@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from firstword.data.utterance import Utterance
 
 HERTZ = {"low": 500, "high": 2000, "other": 4000}
 KEYWORDS = ["low", "high"]
+CLEAN = Augment(room_share=0, microphone_db=0, noise_share=0, context_share=0, speed=0.2)
 
 
 @pytest.fixture
@@ -40,8 +42,7 @@ def pitch(samples):
 
 
 def test_a_keywords_label_and_place_follow_it_through_a_change_of_speed(recordings, negatives):
-    clean = Augment(room_share=0, microphone_db=0, noise_share=0, context_share=0, speed=0.2)
-    mixer = Mixer(recordings, KEYWORDS, Speech(negatives, {}, "a"), [], 22400, Mix(), clean)
+    mixer = Mixer(recordings, KEYWORDS, Speech(negatives, {}, "a"), [], 22400, Mix(), CLEAN)
     clips = [mixer.draw(np.random.default_rng(seed), [100]) for seed in range(300)]
     assert {clip.label for clip in clips} == {0, 1, 2, 3}
     assert all(clip.samples.shape == (22400,) and np.abs(clip.samples).max() <= 1 for clip in clips)
@@ -52,6 +53,17 @@ def test_a_keywords_label_and_place_follow_it_through_a_change_of_speed(recordin
         speeds.append(pitch(samples[start:end]) / HERTZ[KEYWORDS[label - 2]])
         assert speeds[-1] == pytest.approx(8000 / (end - start), rel=0.03)
     assert min(speeds) < 0.9 < 1.1 < max(speeds)
+
+
+@pytest.mark.parametrize(("names", "joined"), [(["low", "high"], True), (["lights on", "lights off"], False)])
+def test_two_keywords_are_not_spliced_where_that_would_make_one(recordings, negatives, names, joined):
+    renamed = [
+        replace(each, clip=replace(each.clip, text=names[KEYWORDS.index(each.clip.text)])) for each in recordings[:8]
+    ]
+    only = Mix(**dict.fromkeys(Mix.model_fields, 1e-9) | {"spliced": 1})
+    mixer = Mixer(renamed, names, Speech(negatives, {}, "a"), [], 22400, only, CLEAN.model_copy(update={"speed": 0}))
+    spectra = (np.abs(np.fft.rfft(mixer.draw(np.random.default_rng(seed)).samples)) for seed in range(40))
+    assert any(spectrum[[700, 2800]].min() > 50 * spectrum.mean() for spectrum in spectra) == joined
 
 
 def test_the_stream_is_seeded_balanced_spaced_and_true_to_its_labels(recordings, negatives):

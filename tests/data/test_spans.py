@@ -13,12 +13,18 @@ from firstword.runtime.audio import load_audio
     after=st.integers(0, 160_000),
     level=st.sampled_from([0.005, 0.1, 0.3]),
     offset=st.sampled_from([0.0, 0.2]),
-    hiss=st.sampled_from([0.0, 0.01, 0.1]),
+    hiss=st.sampled_from([0.003, 0.01, 0.1]),
 )
 def test_a_phrase_with_a_pause_is_found_anywhere_at_any_level(before, after, level, offset, hiss):
     phrase = np.r_[noise(5000, 1, 1), np.zeros(3000), noise(8000, 2, 0.5)]
     samples = (np.pad(phrase, (before, after)) + noise(before + 16000 + after, 3, hiss)) * level + offset
     assert find_word(samples.astype(np.float32)) == pytest.approx((before, before + 16000), abs=500)
+
+
+def test_digital_silence_is_the_background_only_if_there_is_no_other():
+    word = np.pad(noise(8000), 16000)
+    for samples in word, np.r_[np.zeros(8000), (word + noise(40000, 1, 0.01))[8000:]]:
+        assert find_word(samples.astype(np.float32)) == pytest.approx((16000, 24000), abs=320)
 
 
 def test_a_loud_click_and_a_cough_apart_from_the_word_are_passed_over():

@@ -137,3 +137,16 @@ def test_nothing_is_both_trained_and_validated_on_and_the_window_fits_a_long_phr
     assert not any("sesame" in str(piece.path) for piece in job.train.negatives | job.valid.negatives)
     assert job.phrase_s == pytest.approx(1.875, abs=0.03)
     assert min(job.past_ms / 1000, job.mixers[0].window_samples / 16000) > 1.875 / 0.85
+
+
+def test_one_bad_clip_never_stops_a_small_corpus(words, corpus, tmp_path):
+    for bad in range(8):
+        folder = shutil.copytree(words / "kitchen", tmp_path / f"{bad}/kitchen")
+        soundfile.write(folder / f"{bad}.wav", np.zeros(16000), 16000)
+        job = KwsJob.read(load_kws_recipe("spotter"), ["kitchen"], Sources([folder], negatives=[corpus]), tmp_path)
+        assert (len(job.train.recordings), len(job.valid.recordings)) == (6, 1)
+
+
+def test_a_corpus_with_none_of_the_keywords_gives_false_alarms_alone(words):
+    stream = json.loads(invoke("evaluate", "computer", words, "--json").stdout)["stream"]
+    assert (stream["frr"], stream["keywords"], stream["other_words"]) == (None, 0, 56)
