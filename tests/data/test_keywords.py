@@ -15,6 +15,9 @@ from firstword import FirstwordError
 from firstword.data import download
 from firstword.data.keywords import parse_keywords, protocol_clips, read_words
 from firstword.data.negatives import piece_alignments, read_negatives
+from firstword.pipeline.kws_job import KwsJob
+from firstword.pipeline.kws_sources import Sources
+from firstword.training.recipe_files import load_kws_recipe
 
 
 def write(root, *names, seconds=0.1):
@@ -50,6 +53,7 @@ def test_a_label_is_the_keywords_folder_in_any_spelling_and_at_any_depth(tmp_pat
 def test_a_folder_named_for_the_keyword_does_not_lend_its_name_to_other_words(tmp_path):
     write(
         tmp_path,
+        "jarvis/0.wav",
         "jarvis/jarvis/1.wav",
         "jarvis/alexa/2.wav",
         "jarvis/talk/3.wav",
@@ -57,7 +61,7 @@ def test_a_folder_named_for_the_keyword_does_not_lend_its_name_to_other_words(tm
         "robot/Negatives/5.wav",
     )
     words = read_words(tmp_path / "jarvis", "train", ["jarvis"], apart=[tmp_path / "jarvis/talk", tmp_path])
-    assert labels(words) == {"jarvis/1.wav": "jarvis", "alexa/2.wav": "alexa"}
+    assert labels(words) == {"0.wav": "jarvis", "jarvis/1.wav": "jarvis", "alexa/2.wav": "alexa"}
     assert labels(read_words(tmp_path / "robot", "train", ["robot"])) == {
         "ann/4.wav": "robot",
         "Negatives/5.wav": "negatives",
@@ -136,6 +140,15 @@ def openslr(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield asked
         server.shutdown()
+
+
+def test_with_no_negatives_mini_librispeech_trains_and_calibrates_and_is_credited(openslr, words, tmp_path):
+    job = KwsJob.read(load_kws_recipe("spotter"), ["kitchen"], Sources([words]), tmp_path / "out")
+    assert [piece.text for side in (job.train, job.valid) for piece in side.negatives] == [
+        "train-clean-5",
+        "dev-clean-2",
+    ]
+    assert "LibriSpeech" in job.recipe.licences[0]
 
 
 def test_mini_librispeech_is_downloaded_once(openslr):

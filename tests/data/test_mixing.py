@@ -11,8 +11,9 @@ from helpers import noise
 
 from firstword.data.acoustics import coloured_noises
 from firstword.data.mixing import Augment, Mix, Mixer
-from firstword.data.negatives import Speech, read_negatives
+from firstword.data.negatives import read_negatives
 from firstword.data.recordings import Recording
+from firstword.data.speech import Speech
 from firstword.data.stream import StreamPlan
 from firstword.data.utterance import Utterance
 

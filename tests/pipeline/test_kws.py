@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 import firstword
 from firstword import FirstwordError
 from firstword.cli.main import app
-from firstword.pipeline.kws_job import KwsJob, Sources
+from firstword.pipeline.kws_job import KwsJob
+from firstword.pipeline.kws_sources import Sources
 from firstword.training.recipe_files import load_kws_recipe
 
 NO_TEACHER = ["distill.logit=0", "distill.relation=0", "distill.bidirectional=0"]
@@ -74,6 +75,16 @@ def test_distillation_changes_neither_the_graph_nor_its_cost(run, common, tmp_pa
     assert distilled.node == scratch.node
     assert [each.dims for each in distilled.initializer] == [each.dims for each in scratch.initializer]
     assert distilled.initializer != scratch.initializer
+
+
+def test_the_papers_recipe_runs_with_its_own_student_and_every_other_term(words, corpus, tmp_path):
+    settings = ["teacher.model=null", "teacher.batch_seconds=4", "train.batch_seconds=4", "train.validations=1"]
+    settings += ["distill.future_free=1", "distill.feature=1", "distill.inter_sample=1"]
+    data = ["--train", words, "--keywords", "kitchen", "--negatives", corpus, "--out", tmp_path]
+    invoke("distill", "kws", *data, "--recipe", "plain", "--steps", 1, *as_options(settings))
+    assert firstword.load(tmp_path).manifest.network["kind"] == "plain"
+    (point,) = json.loads((tmp_path / "model/training.json").read_text())["student"]
+    assert min(point[term] for term in ("logit", "relation", "future_free", "feature", "inter_sample")) > 0
 
 
 def test_the_headline_figures_come_from_the_stream_not_the_clips(spotter, words, corpus, tmp_path):

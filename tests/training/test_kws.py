@@ -3,7 +3,8 @@ import pytest
 import torch
 from helpers import KWS_MINIATURE, noise, random_student
 
-from firstword.pipeline.kws_job import KwsJob, Sources
+from firstword.pipeline.kws_job import KwsJob
+from firstword.pipeline.kws_sources import Sources
 from firstword.teachers.classifier import Classifier
 from firstword.teachers.encoders import small_encoder
 from firstword.training import kws, loop

@@ -44,7 +44,8 @@ def distill_kws(
     """
     from firstword.data.keywords import parse_keywords
     from firstword.pipeline.kws_distill import distill_kws
-    from firstword.pipeline.kws_job import KwsJob, Sources
+    from firstword.pipeline.kws_job import KwsJob
+    from firstword.pipeline.kws_sources import Sources
     from firstword.training.recipe_files import load_kws_recipe
 
     sources = Sources(train, valid, negatives or (), valid_negatives or (), noise or (), valid_noise or (), alignments)
@@ -74,7 +75,8 @@ def teacher_kws(
 ) -> None:
     """Fine-tune a pretrained encoder on keywords, to give to `distill kws` as --teacher DIR."""
     from firstword.data.keywords import parse_keywords
-    from firstword.pipeline.kws_job import KwsJob, Sources
+    from firstword.pipeline.kws_job import KwsJob
+    from firstword.pipeline.kws_sources import Sources
     from firstword.pipeline.kws_teacher import train_kws_teacher
     from firstword.training.recipe_files import load_kws_recipe
 

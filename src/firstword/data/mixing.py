@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from firstword.data import acoustics
 from firstword.data.acoustics import faded, one_of, rms
-from firstword.data.negatives import Speech
 from firstword.data.recordings import Recording
+from firstword.data.speech import Speech
 from firstword.models.config import Range, Settings
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 

@@ -58,8 +58,9 @@ def _det_curve(results: KwsResults) -> str:
     point = len(tally.false_alarms) / run.hours, 1 - len(tally.delays_s) / said
     axes.plot(*point, "o", color="black", clip_on=False, label=f"threshold {results.threshold:g}")
     axes.set_xscale("symlog", linthresh=1)
-    axes.set(xlabel="false alarms an hour", ylabel="missed keywords (FRR)", xlim=(0, max(100, 2 * point[0])))
-    axes.set_ylim(0, min(max(0.1, 2.5 * point[1]), 1))
+    axes.set(xlabel="false alarms an hour", ylabel="missed keywords (FRR)", xlim=(-0.03, max(100, 2 * point[0])))
+    top = min(max(0.1, 2.5 * point[1]), 1)
+    axes.set_ylim(-0.02 * top, top)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:g}"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
