@@ -47,7 +47,7 @@ def prepare_commands(speech: Path, out: Path) -> None:
 
 
 def prepare_wake_words(speech: Path, out: Path) -> None:
-    """The clips have no speaker labels, so a seeded shuffle splits them."""
+    """The clips have no speaker labels, so a seeded shuffle splits them. `others` must not wake the model."""
     for folder in sorted(speech.glob("wake_words/*/")):
         files = sorted(folder.iterdir())
         random.Random(0).shuffle(files)
@@ -55,6 +55,10 @@ def prepare_wake_words(speech: Path, out: Path) -> None:
         splits = {"test": files[:WAKE_TEST], "valid": files[WAKE_TEST : WAKE_TEST + WAKE_VALID], "train": rest}
         for split, chosen in (splits | {f"train-{count}": rest[:count] for count in FEW}).items():
             link(chosen, out / folder.name / split / folder.name)
+        for other in (path for path in speech.glob("wake_words/*/") if path != folder):
+            link(other.iterdir(), out / folder.name / "others" / other.name)
+        for word in COMMANDS:
+            link((speech / "speech_commands_test" / word).iterdir(), out / folder.name / "others" / word)
 
 
 if __name__ == "__main__":

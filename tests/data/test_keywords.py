@@ -68,6 +68,10 @@ def test_a_folder_named_for_the_keyword_does_not_lend_its_name_to_other_words(tm
     }
 
 
+def test_other_words_keep_their_names_inside_a_folder_of_them(tmp_path):
+    assert labels(read_words(write(tmp_path / "others", "cat/1.wav"), "test", ["dog"])) == {"cat/1.wav": "cat"}
+
+
 def test_a_folder_with_the_keyword_in_its_name_is_refused_as_ambiguous(tmp_path):
     write(tmp_path, "computer/1.wav", "computer (2)/1.wav", "computers/1.wav")
     with pytest.raises(FirstwordError, match="'computer 2' is no keyword, but has 'computer' in it"):

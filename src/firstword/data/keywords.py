@@ -66,7 +66,7 @@ def read_words(path: Path, split: Split, keywords: Sequence[str], apart: Sequenc
 def _read_folders(root: Path, folders: dict[Path, list[Path]], split: Split, keywords: Sequence[str]) -> Words:
     """A clip's label is the nearest folder above it that is named for a keyword or for none, or else its own folder.
 
-    The root's name reaches into its folders only if none of them has the same one.
+    A root that is named for a keyword lends its name to its folders, unless one of them has it too.
     """
     listed = {
         str(folder / line.replace("\\", "/")).lower(): part
@@ -77,10 +77,10 @@ def _read_folders(root: Path, folders: dict[Path, list[Path]], split: Split, key
     }
     with_lists = {folder for folder in folders if any((folder / name).is_file() for name in _LISTS.values())}
     top = _label(Path(os.path.abspath(root)).name)  # noqa: PTH100 - a link keeps its own name
-    top_names = [] if any(_label(folder.name) == top for folder in folders if folder != root) else [top]
+    lends_name = top in (*keywords, SILENCE) and all(_label(each.name) != top for each in folders if each != root)
     clips, noise = [], {}
     for folder, files in folders.items():
-        labels = [*map(_label, reversed(folder.relative_to(root).parts)), *top_names] or [top]
+        labels = [*map(_label, reversed(folder.relative_to(root).parts)), *[top] * lends_name] or [top]
         label = next((label for label in labels if label in keywords or label in _NOT_KEYWORDS), labels[0])
         for file in (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES):
             name = file.relative_to(root).as_posix()

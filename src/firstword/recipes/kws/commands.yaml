@@ -3,7 +3,7 @@
 data: {homophones: [know, write, rite, wright, yeah], mining_rounds: 16}
 mix: {keyword: 0.46, other_word: 0.15, cut_word: 0.1, half_spoken: 0.03, spliced: 0.08, backwards: 0.02, speech: 0.06, mined: 0.06, silence: 0.04}
 augment: {speed: 0.12, room_share: 0.25, microphone_db: 8, snr_db: [6, 30], context_share: 0.03, splice_share: 0.05, warp_bands: 1.5, frequency_masks: 1}
-train: {steps: 45000, learning_rate: 0.005, validations: 20, average: 2}
+train: {steps: 37000, learning_rate: 0.005, validations: 20, average: 2}
 teacher: {steps: 1000}
 calibration: {false_alarms_per_hour: 1}
 licences:
