@@ -101,6 +101,8 @@ def test_the_headline_figures_come_from_the_stream_not_the_clips(spotter, words,
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;cat" in page
     assert "<b>" not in page
+    with pytest.raises(FirstwordError, match="not a firstword report"):
+        invoke("evaluate", spotter.folder, words, "--report", tmp_path / "words/kitchen/0.wav")
 
 
 @pytest.mark.parametrize(

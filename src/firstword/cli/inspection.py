@@ -30,10 +30,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure errors and delay through the runtime: a recogniser's, or a spotter's on a continuous stream."""
-    from firstword.evaluation.pages import check_report_path
     from firstword.runtime.spotter import Spotter
 
-    check_report_path(report)
     loaded = firstword.load(model, threads=threads, precision=precision)
     if isinstance(loaded, Spotter):
         from firstword.pipeline.kws_evaluate import evaluate_spotter

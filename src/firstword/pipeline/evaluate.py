@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from firstword.data.corpus import read_corpus
+from firstword.evaluation.pages import check_report_path
 from firstword.evaluation.report import write_report
 from firstword.evaluation.results import Results, evaluate
 from firstword.progress import note
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 def evaluate_corpus(
     model: Recognizer, data: Path, alignments: Path | None, teacher_name: str | None, report: Path | None
 ) -> Results:
+    check_report_path(report)
     utterances = read_corpus(data, "test")
     own_teacher = model.folder.resolve().parent / "teacher"
     teacher, taught_by = None, model.manifest.made.get("teacher") or {}

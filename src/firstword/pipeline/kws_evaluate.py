@@ -13,6 +13,7 @@ from firstword.data.stream import USUAL_SNR_DB, StreamPlan
 from firstword.evaluation.continuous import StreamRun
 from firstword.evaluation.kws_report import write_kws_report
 from firstword.evaluation.kws_results import KwsResults, confusion_matrix
+from firstword.evaluation.pages import check_report_path
 from firstword.progress import note, track
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.spotter import Spotter
@@ -28,6 +29,7 @@ def evaluate_spotter(
     report: Path | None = None,
 ) -> KwsResults:
     """At the bundle's own threshold unless one is given."""
+    check_report_path(report)
     threshold = model.trigger(model.manifest.threshold if threshold is None else threshold).threshold
     words = read_words(data, "test", model.keywords, [*negatives, *noise])
     recordings = load_recordings(words.clips, model.keywords, "test")
