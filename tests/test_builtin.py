@@ -1,10 +1,13 @@
 import random
 
 import pytest
-from helpers import play
+import soundfile
+from helpers import noise, play
 
 import firstword
 from firstword.data.corpus import read_corpus
+from firstword.data.utterance import Utterance
+from firstword.evaluation.kws_results import confusion_matrix
 from firstword.loading import BUILT_IN
 from firstword.runtime.audio import load_audio
 from firstword.training.recipe_files import load_kws_recipe
@@ -39,3 +42,8 @@ def test_computer_wakes_on_held_back_recordings_and_on_nothing_else(speech):
     assert not any(fired["jarvis"])
     sentences = read_corpus(speech / "LibriSpeech/dev-clean-2", "dev")[::10]
     assert sum(len(play(model, sentence.load().samples)) for sentence in sentences) <= 1
+
+
+def test_a_clip_of_loud_noise_is_silence_although_it_ends_abruptly(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(16000), 16000)
+    assert confusion_matrix(firstword.load("commands"), [Utterance("a", tmp_path / "a.wav", "_silence_")])[0, 0] == 1

@@ -27,7 +27,8 @@ def confusion_matrix(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.i
     """Rows are what was said, and columns what was heard: silence, unknown, then the keywords.
 
     Each clip is a stream of its own. It is heard as the keyword whose score peaks highest, if that is over a half;
-    else as unknown, if the score of silence ever falls under a half.
+    else as unknown, if the score of silence falls under a half before the clip ends. After that, the drop from a
+    noise to the silence that `finish` appends would itself be a sound.
     """
     counts = np.zeros((2 + len(model.keywords),) * 2, np.int64)
     sounds = decoded(clips, "labelled")
@@ -35,10 +36,11 @@ def confusion_matrix(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.i
         scores: list[list[list[float]]] = [[] for _ in batch]
         streams = [model.stream(on_scores=partial(_keep, kept)) for kept in scores]
         model.accept_many(streams, [samples for _, samples in batch])
+        own_steps = [len(steps) for steps in scores]
         model.finish_many(streams)
-        for (clip, _), steps in zip(batch, scores, strict=True):
+        for (clip, _), steps, own in zip(batch, scores, own_steps, strict=True):
             heard = np.array(steps or [np.eye(len(counts))[0]])
-            peaks, has_sound = heard[:, 2:].max(0), heard[:, 1:].sum(1).max() > 0.5
+            peaks, has_sound = heard[:, 2:].max(0), heard[:own, 1:].sum(1).max(initial=0) > 0.5
             counts[
                 class_index(clip.text, model.keywords), 2 + peaks.argmax() if peaks.max() > 0.5 else int(has_sound)
             ] += 1
