@@ -54,7 +54,7 @@ class StreamPlan:
         snr_db: tuple[float, float],
         seed: int = 0,
     ) -> None:
-        self._noise, self.snr_db, self._seed = noise, snr_db, seed
+        self._noise, self._snr_db, self._seed = noise, snr_db, seed
         rng = np.random.default_rng(seed)
         said = [pool for keyword in keywords if (pool := [each for each in recordings if each.clip.text == keyword])]
         others = [each for each in recordings if each.clip.text not in keywords]
@@ -108,7 +108,7 @@ class StreamPlan:
 
     def _in_noise(self, samples: Samples, level: float, rng: np.random.Generator) -> Samples:
         noise = looped(one_of(self._noise, rng), len(samples), rng)
-        return samples + noise * (level * 10 ** (-rng.uniform(*self.snr_db) / 20))
+        return samples + noise * (level * 10 ** (-rng.uniform(*self._snr_db) / 20))
 
 
 def _cycled(pool: Sequence[Recording], count: int, rng: np.random.Generator) -> list[Recording]:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from firstword.data.ctm import alignments_for
 from firstword.data.utterance import Utterance
@@ -15,6 +13,7 @@ from firstword.export.bundle import describe, write_bundle, write_manifest
 from firstword.files import staged, user_path
 from firstword.pipeline.job import Job
 from firstword.pipeline.precision import choose_precision, measure_precisions
+from firstword.pipeline.provenance import how_made
 from firstword.pipeline.teacher import ensure_teacher
 from firstword.progress import note
 from firstword.runtime import bundle
@@ -62,13 +61,8 @@ def _make_student(job: Job, outputs: TeacherOutputs | None) -> None:
     position = task.fit("student", recipe.train, job.out)
 
     note("exporting, and checking the export against PyTorch")
-    made: dict[str, Any] = {
-        "teacher": teacher and {"name": teacher.name, "fingerprint": teacher.fingerprint},
-        "recipe": job.settings,
-        "training_hours": round(sum(job.train.values()) / 3600, 3),
-        "hardware": position.hardware,
-        "versions": {package: version(package) for package in ("firstword", "torch", "onnxruntime")},
-    }
+    hours = round(sum(job.train.values()) / 3600, 3)
+    made = how_made(teacher, job.settings, position.hardware, training_hours=hours)
     curves = ({"teacher": teacher.curves} if isinstance(teacher, StoredTeacher) else {}) | {"student": position.curves}
     chunking = recipe.streaming.chunking
     manifest = describe(

@@ -12,6 +12,7 @@ from firstword.data.corpus import hold_out, read_corpus
 from firstword.data.text import split_words
 from firstword.data.tokens import Characters, Pieces, Tokenizer
 from firstword.data.utterance import Utterance
+from firstword.pipeline.provenance import identity_of
 from firstword.pipeline.run_folder import claimed, digest, flattened
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
@@ -61,7 +62,7 @@ class Job:
     def _identity(self, command: str, teacher: Teacher | None) -> dict[str, Any]:
         identity: dict[str, Any] = {
             "command": command,
-            "--teacher": teacher and f"{teacher.name} [{teacher.fingerprint[:12]}]",
+            "--teacher": identity_of(teacher),
             "--train": digest(self.train),
             "--valid": digest(self.valid),
         }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,8 @@ from firstword.models.causal_cnn import Student, make_student
 from firstword.models.logmel import LogMel
 from firstword.pipeline.kws_evaluate import run_stream
 from firstword.pipeline.kws_job import KwsJob
-from firstword.pipeline.kws_teacher import fine_tuned, identity_of, starting_teacher, stored_teacher
+from firstword.pipeline.kws_teacher import fine_tuned, starting_teacher, stored_teacher
+from firstword.pipeline.provenance import how_made, identity_of
 from firstword.progress import note
 from firstword.runtime import bundle
 from firstword.runtime.samples import SAMPLE_RATE
@@ -35,16 +35,15 @@ _USUAL_RATES = (0.5, 1.0, 2.0)
 
 def distill_kws(job: KwsJob, teacher_name: str | None = None) -> KwsResults:
     """Write `out/model` and `out/report.html`, on the validation set. A stage that is done is not done again."""
-    teacher, is_ready = None, True
-    if job.recipe.distill.weights:
-        teacher = stored_teacher(teacher_name, job.keywords)
-        teacher, is_ready = teacher or starting_teacher(job, teacher_name), teacher is not None
-    with job.claim("distill kws", identity_of(teacher)):
+    is_taught = bool(job.recipe.distill.weights)
+    stored = stored_teacher(teacher_name, job.keywords) if is_taught else None
+    untuned = starting_teacher(job, teacher_name) if is_taught and stored is None else None
+    with job.claim("distill kws", identity_of(stored or untuned)):
         folder, snr_db = job.out / "model", job.recipe.calibration.snr_db
         if folder.exists():
             run = run_stream(Spotter(folder), job.valid, snr_db)
         else:
-            run = _make_student(job, fine_tuned(job, teacher) if teacher and not is_ready else teacher)
+            run = _make_student(job, fine_tuned(job, untuned) if untuned else stored)
         model = Spotter(folder)
         if warning := model.manifest.warning:
             note(warning)
@@ -61,13 +60,8 @@ def _make_student(job: KwsJob, teacher: Classifier | None) -> StreamRun:
     position = distil(student, teacher, job.mixers, recipe, job.out)
 
     note("exporting, and setting the threshold on the validation stream")
-    made: dict[str, Any] = {
-        "teacher": teacher and {"name": teacher.name, "fingerprint": teacher.fingerprint},
-        "recipe": job.settings,
-        "recordings": sum(each.clip.text in job.keywords for each in job.train.recordings),
-        "hardware": position.hardware,
-        "versions": {package: version(package) for package in ("firstword", "torch", "onnxruntime")},
-    }
+    recordings = sum(each.clip.text in job.keywords for each in job.train.recordings)
+    made = how_made(teacher, job.settings, position.hardware, recordings=recordings)
     curves = ({"teacher": teacher.curves} if teacher else {}) | {"student": position.curves}
     with staged(job.out / "model") as stage:
         manifest = write_spotter(stage, student, job.keywords, made, recipe.licences)

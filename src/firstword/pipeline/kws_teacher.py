@@ -9,6 +9,7 @@ import torch
 from firstword.files import user_path
 from firstword.loading import is_hub_name
 from firstword.pipeline.kws_job import KwsJob
+from firstword.pipeline.provenance import identity_of
 from firstword.runtime.errors import FirstwordError
 from firstword.teachers.classifier import Classifier, find_classifier, load_classifier
 from firstword.teachers.encoders import pretrained_encoder, small_encoder
@@ -52,7 +53,3 @@ def fine_tuned(job: KwsJob, teacher: Classifier) -> Classifier:
         teacher.curves = fine_tune(teacher, job.mixers, job.recipe, job.out).curves
         teacher.save(folder)
     return load_classifier(folder, job.keywords)
-
-
-def identity_of(teacher: Classifier | None) -> str | None:
-    return f"{teacher.name} [{teacher.fingerprint[:12]}]" if teacher else None

@@ -1,0 +1,31 @@
+"""How a run and its bundle name what they were made from."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Any, Protocol
+
+
+class Named(Protocol):
+    """A teacher of either task."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+
+def identity_of(teacher: Named | None) -> str | None:
+    return f"{teacher.name} [{teacher.fingerprint[:12]}]" if teacher else None
+
+
+def how_made(teacher: Named | None, recipe: dict[str, Any], hardware: str, **data: float) -> dict[str, Any]:
+    """A manifest's `made`. `data` says how much was trained on."""
+    return {
+        "teacher": teacher and {"name": teacher.name, "fingerprint": teacher.fingerprint},
+        "recipe": recipe,
+        **data,
+        "hardware": hardware,
+        "versions": {package: version(package) for package in ("firstword", "torch", "onnxruntime")},
+    }
