@@ -6,8 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import play, run_firstword, text_of, words_of, write_folder, write_random_bundle, write_word_folders
+from helpers import (
+    as_options,
+    play,
+    run_firstword,
+    text_of,
+    words_of,
+    write_folder,
+    write_random_bundle,
+    write_word_folders,
+)
 from hypothesis import settings
+from parakeets import MINIATURE, save_parakeet
 
 import firstword
 from firstword.data.corpus import read_corpus
@@ -108,3 +118,25 @@ def speech(tmp_path_factory):
     names = ["aishell", "alignments", "librispeech-dev", "wake-words"]
     subprocess.run([sys.executable, SPEECH / "unpack", folder, *names], check=True, capture_output=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def parakeet(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hub") / "parakeet"
+    save_parakeet(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def conversion(parakeet, tmp_path_factory):
+    """(run folder, the command's arguments): the random Parakeet, converted on untranscribed audio."""
+    folder = tmp_path_factory.mktemp("conversion")
+    audio = write_folder(folder / "audio", transcripts=False)
+    arguments = [
+        *("distill", "asr", "--recipe", "convert", "--teacher", parakeet, "--train", audio, "--steps", 6),
+        *("--noise", write_folder(folder / "noise", 1, transcripts=False), "--out", folder / "run"),
+        *as_options([*MINIATURE, "export.float32=true"]),
+    ]
+    done = run_firstword(*arguments, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder / "run", arguments

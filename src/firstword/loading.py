@@ -31,7 +31,17 @@ def load(model: str | Path, *, threads: int = 1, precision: Precision | None = N
 
 
 def bundle_folder(model: str | Path) -> Path:
-    """The local folder of a bundle, downloaded if need be. A run's folder stands for the bundle in it.
+    """The local folder of a bundle, downloaded or built if need be."""
+    folder = source_folder(model)
+    if folder.parent != BUILT_IN or not (folder / "base.json").is_file():
+        return folder
+    from firstword.first_use import built
+
+    return built(folder)
+
+
+def source_folder(model: str | Path) -> Path:
+    """A folder with the model's manifest. A run's folder stands for the bundle in it.
 
     A bundle of the user's comes before a built-in model of the same name; a folder of recordings does not.
     """
@@ -51,7 +61,12 @@ def bundle_folder(model: str | Path) -> Path:
 
     try:
         hf_hub_download(str(model), "model.json")  # so that a repo of another kind is refused before its weights come
-        return Path(snapshot_download(str(model), allow_patterns=["*.json", "*.onnx", "weights.safetensors"]))
+        return Path(
+            snapshot_download(
+                str(model),
+                allow_patterns=["*.json", "*.onnx", "*.onnx.data", "weights.safetensors", "adapters.safetensors"],
+            )
+        )
     except Exception as error:  # the hub client's network errors share no base class
         raise FirstwordError(
             f"{model}: no such folder, and no bundle of that name on the Hugging Face Hub ({first_line(error)})"

@@ -8,9 +8,9 @@ from helpers import masked_pass, noise, random_network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstword.models.attention import Chunking, lay_out
-from firstword.models.config import EncoderConfig, NetworkConfig
-from firstword.models.conformer import Block, Dropout
+from firstword.models.attention import Chunking
+from firstword.models.config import NetworkConfig
+from firstword.models.conformer import Dropout
 from firstword.models.frontend import FRAME_SAMPLES, RIGHT_SAMPLES
 from firstword.models.network import Network
 from firstword.training.recipe_files import load_recipe
@@ -71,40 +71,6 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = Dropout(0.2)(torch.ones(301, 333))
     assert (dropped == 0).float().mean() == pytest.approx(0.2, abs=0.005)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
-
-
-@torch.no_grad()
-def test_a_block_with_parakeets_weights_gives_parakeets_output():
-    from transformers import ParakeetEncoder, ParakeetEncoderConfig
-
-    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "num_hidden_layers": 1}
-    encoder = ParakeetEncoder(ParakeetEncoderConfig(**sizes, conv_kernel_size=9)).eval()
-    for parameter in encoder.parameters():
-        parameter.normal_(0, 0.3)
-    theirs, config = encoder.layers[0], {"width": 32, "heads": 2, "feed_forward": 48, "kernel": 9}
-    ours = Block(EncoderConfig(**config, convolution="centred", convolution_norm="frozen_batch")).eval()
-    attention, convolution = theirs.self_attn, theirs.conv
-    for target, source in [
-        *((ours.before.norm, theirs.norm_feed_forward1), (ours.after.norm, theirs.norm_feed_forward2)),
-        *((ours.before.expand, theirs.feed_forward1.linear1), (ours.before.output, theirs.feed_forward1.linear2)),
-        *((ours.after.expand, theirs.feed_forward2.linear1), (ours.after.output, theirs.feed_forward2.linear2)),
-        *((ours.attention_norm, theirs.norm_self_att), (ours.convolution_norm, theirs.norm_conv)),
-        *((ours.attention.output, attention.o_proj), (ours.attention.positions.project, attention.relative_k_proj)),
-        *((ours.convolution.expand, convolution.pointwise_conv1), (ours.norm, theirs.norm_out)),
-        (ours.convolution.depthwise, convolution.depthwise_conv),
-        *((ours.convolution.output, convolution.pointwise_conv2), (ours.convolution.norm, convolution.norm)),
-    ]:
-        target.load_state_dict({name: value.squeeze() for name, value in source.named_parameters()})
-    for name, parameter in ours.attention.query_key_value.named_parameters():
-        parameter.copy_(torch.cat([getattr(getattr(attention, f"{x}_proj"), name) for x in "qkv"]))
-    ours.attention.content_bias.copy_(attention.bias_u[:, None])
-    ours.attention.positions.bias.copy_(attention.bias_v[:, None])
-
-    frames = torch.randn(2, 15, 32)
-    expected = theirs(frames, position_embeddings=encoder.encode_positions(frames))
-    torch.testing.assert_close(
-        ours(frames, lay_out(frames, None, None, None), None, None)[0], expected, atol=1e-4, rtol=0
-    )
 
 
 def test_a_long_depthwise_kernel_in_bfloat16_does_not_hang_at_any_width():

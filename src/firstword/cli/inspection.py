@@ -9,7 +9,7 @@ from typer import Argument, Option
 import firstword
 from firstword.cli.options import Alignments, Json, Model, Negatives, Noise, Precision, Threads, Threshold
 from firstword.cli.printing import print_json, print_kws_results, print_results, print_table, printable
-from firstword.loading import bundle_folder
+from firstword.loading import bundle_folder, source_folder
 from firstword.runtime.errors import FirstwordError
 
 
@@ -60,7 +60,7 @@ def export(
     """Write a bundle's first pass for another runtime."""
     from firstword.export.sherpa import export_sherpa
 
-    chunk, left = export_sherpa(bundle_folder(model), out)
+    chunk, left, _ = export_sherpa(source_folder(model), out)
     print(
         f"Load it in {to} with:\n"
         f"OnlineRecognizer.from_wenet_ctc(tokens={str(out / 'tokens.txt')!r}, model={str(out / 'model.int8.onnx')!r}, "
@@ -72,7 +72,7 @@ def info(model: Model, as_json: Json = False) -> None:
     """Describe a bundle."""
     from firstword.runtime.bundle import KwsManifest, read_manifest
 
-    manifest = read_manifest(bundle_folder(model))
+    manifest = read_manifest(source_folder(model))
     facts: dict[str, Any] = {
         "task": manifest.task,
         "parameters": manifest.parameters,
@@ -120,11 +120,10 @@ def bench(
 ) -> None:
     """Time a step, audio in to events out, and count live streams per core."""
     from firstword.evaluation.speed import measure_speed
-    from firstword.runtime.bundle import read_manifest
+    from firstword.runtime.bundle import precisions
 
     rows = [["precision", "streams", "step P50", "step P99", "streams per core"]]
-    is_spotter = read_manifest(bundle_folder(model)).task == "kws"
-    for name in [precision or "int8"] if precision or is_spotter else ("int8", "float32"):
+    for name in [precision] if precision else precisions(bundle_folder(model)) or ["int8"]:
         loaded = firstword.load(model, threads=threads, precision=name)
         for count in streams or (1, 64):
             speed = measure_speed(loaded, count, steps)

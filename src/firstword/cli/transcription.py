@@ -13,14 +13,14 @@ from typer import Option
 from firstword.cli.inputs import Input, listen, open_inputs
 from firstword.cli.options import MODEL_HELP, Audio, Json, Mic, Precision, RawRate, Threads
 from firstword.cli.printing import print_json, printable
-from firstword.loading import bundle_folder
+from firstword.loading import bundle_folder, source_folder
 from firstword.runtime.events import Event, Final
 from firstword.runtime.text import join_words
 
 
 def transcribe(
-    model: Annotated[str, Option("--model", "-m", help=MODEL_HELP)],
     audio: Audio = None,
+    model: Annotated[str, Option("--model", "-m", help=MODEL_HELP)] = "en",
     mic: Mic = False,
     raw_rate: RawRate = None,
     rescore: Annotated[bool, Option("--rescore", help="Run the attention decoder at each endpoint.")] = False,
@@ -32,7 +32,8 @@ def transcribe(
     as_json: Json = False,
 ) -> None:
     """Transcribe files, a pipe or the microphone. A file gives one line; live input, a line for each utterance."""
-    from firstword.runtime.recognizer import Recognizer
+    from firstword.runtime.bundle import AsrManifest, read_manifest
+    from firstword.runtime.recognizer import Recognizer, check_rescoring
 
     def show(source: Input, events: Iterable[Event]) -> None:
         if source.is_live:
@@ -41,6 +42,8 @@ def transcribe(
             _print_line(source.name, [event for event in events if isinstance(event, Final)], as_json, source.prefix)
 
     inputs = open_inputs(audio, mic, raw_rate)
+    if rescore:
+        check_rescoring(model, read_manifest(source_folder(model), AsrManifest))  # before any model is built
     recognizer = Recognizer(bundle_folder(model), threads, precision)
     listen(
         inputs,

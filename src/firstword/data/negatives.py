@@ -51,15 +51,16 @@ def read_negatives(
         try:
             if utterance.path not in file_seconds:
                 file_seconds[utterance.path] = duration_s(utterance.path)
-            pieces.update(_pieces(utterance, min(utterance.end_s or math.inf, file_seconds[utterance.path])))
+            end_s = min(utterance.end_s or math.inf, file_seconds[utterance.path])
+            pieces.update(equal_pieces(utterance, end_s, _LONGEST_PIECE_S))
         except FirstwordError as error:
             left_out.add(utterance, UNREADABLE, str(error))
     left_out.report()
     return pieces
 
 
-def _pieces(utterance: Utterance, end_s: float) -> Iterator[tuple[Utterance, float]]:
-    count = math.ceil((end_s - utterance.start_s) / _LONGEST_PIECE_S)
+def equal_pieces(utterance: Utterance, end_s: float, longest_s: float) -> Iterator[tuple[Utterance, float]]:
+    count = math.ceil((end_s - utterance.start_s) / longest_s)
     for index in range(count):
         seconds = (end_s - utterance.start_s) / count
         start_s = utterance.start_s + index * seconds

@@ -22,7 +22,16 @@ Curves = dict[str, list[dict[str, float]]]
 """For "teacher" and "student", the points that training logged."""
 
 COLOURS = {"student": "#0b6fb8", "teacher": "#d2691e"}
-_TERMS = {"ctc": "-", "attention": "--", "distill": ":", "letters": "-.", "ce": "-", "logit": "--", "relation": ":"}
+_TERMS = {
+    "ctc": "-",
+    "attention": "--",
+    "distill": ":",
+    "letters": "-.",
+    "ce": "-",
+    "logit": "--",
+    "relation": ":",
+    "hidden": "--",
+}
 
 
 class Posteriorgram(NamedTuple):
@@ -32,15 +41,16 @@ class Posteriorgram(NamedTuple):
     tokens: Sequence[str]
 
 
-def training_curves(curves: Curves, loss: str, error: str) -> str:
+def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> str:
+    """`x` is the errors' axis: "step" or "minutes"."""
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     losses, errors = figure.subplots(1, 2)
     for name, points in curves.items():
         for term, style in _TERMS.items():
-            _line(losses, points, term, color=COLOURS[name], linestyle=style, label=f"{name}, {term}")
-        _line(errors, points, "valid_error", color=COLOURS[name], marker="o", label=name)
+            _line(losses, points, term, "step", color=COLOURS[name], linestyle=style, label=f"{name}, {term}")
+        _line(errors, points, "valid_error", x, color=COLOURS[name], marker="o", label=name)
     losses.set(xlabel="step", ylabel=loss, yscale="log")
-    errors.set(xlabel="step", ylabel=error, ylim=(0, None))
+    errors.set(xlabel="minutes of training" if x == "minutes" else x, ylabel=error, ylim=(0, None))
     errors.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in losses, errors:
         axes.legend(frameon=False, fontsize=8)
@@ -84,9 +94,9 @@ def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -
     return embedded(figure)
 
 
-def _line(axes: Axes, points: list[dict[str, float]], key: str, **style: str) -> None:
+def _line(axes: Axes, points: list[dict[str, float]], key: str, x: str, **style: str) -> None:
     if logged := [point for point in points if key in point]:
-        axes.plot([point["step"] for point in logged], [point[key] for point in logged])[0].set(**style)
+        axes.plot([point[x] for point in logged], [point[key] for point in logged])[0].set(**style)
 
 
 def embedded(figure: Figure) -> str:

@@ -28,6 +28,7 @@ def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, t
     delays = {name: score.delays.words for name, score in scores.items() if score and score.delays.words}
     errors = results.live.words.edits.sum(1)
     worst = [index for index in np.argsort(-errors, kind="stable")[:_WORST] if errors[index]]
+    error_axes = ("validation WER", "minutes") if manifest.is_converted else ("validation CER", "step")
     typical = int(np.argsort(results.live.characters.lengths, kind="stable")[len(errors) // 2])
 
     write_page(
@@ -39,7 +40,7 @@ def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, t
         accuracy=(tables.accuracy_caption(results), tables.accuracy_table(results)),
         delay=(tables.delay_caption(results), tables.delay_table(results)),
         histogram=delays and plots.delay_histogram(delays),
-        curves=curves and plots.training_curves(curves, "training loss per frame", "validation CER"),
+        curves=curves and plots.training_curves(curves, "training loss per frame", *error_axes),
         spikes=_spike_plot(results, typical, teacher),
         typical=typical,
         worst=[(index, _marked(results.references[index], results.live.texts[index])) for index in worst],

@@ -43,7 +43,7 @@ def describe(
             left_context_ms=chunking.left_frames * frontend.FRAME_MS,
             flush_ms=flush_ms,
         ),
-        states=describe_states(network, chunking.left_frames),
+        states=describe_states(network.encoder, chunking.left_frames),
         precision="int8",
         rescoring=network.decoder is not None,
         decoding=decoding,

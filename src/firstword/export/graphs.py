@@ -9,7 +9,7 @@ from torch.export import Dim
 
 from firstword.export.lowering import trace
 from firstword.models.attention import Chunking
-from firstword.models.conformer import BlockState, EncoderState
+from firstword.models.conformer import BlockState, Conformer, EncoderState
 from firstword.models.decoder import Decoder
 from firstword.models.network import Network
 from firstword.runtime.bundle import Manifest, State
@@ -21,16 +21,21 @@ class _Step(nn.Module):
         self.network, self.chunking = network, chunking
 
     def forward(self, samples: Tensor, offset: Tensor, states: list[list[Tensor]]) -> tuple[Tensor, ...]:
-        """`offset` counts each stream's frames so far. Frame n is in slot n mod L, which gives every slot's age."""
-        slots = self.chunking.left_frames
-        ages = (offset[:, None] + (slots - 1 - torch.arange(slots))) % slots + 1
-        blocks = [BlockState(*parts) for parts in zip(*states, strict=True)]
-        state = EncoderState(torch.where(ages <= offset[:, None], ages, 0), blocks)
+        state = ring_state(offset, states, self.chunking.left_frames)
         log_probs, encoded, added = self.network(self.network.features(samples), self.chunking, state=state)
-        stacked = (
-            torch.cat(layers).unflatten(0, (len(layers), offset.shape[0])) for layers in zip(*added, strict=True)
-        )
-        return log_probs, encoded, *stacked  # torch.stack would export as one more node for each layer
+        return log_probs, encoded, *stacked(added)
+
+
+def ring_state(offset: Tensor, states: list[list[Tensor]], slots: int) -> EncoderState:
+    """`offset` counts each stream's frames so far. Frame n is in slot n mod L, which gives every slot's age."""
+    ages = (offset[:, None] + (slots - 1 - torch.arange(slots))) % slots + 1
+    blocks = [BlockState(*parts) for parts in zip(*states, strict=True)]
+    return EncoderState(torch.where(ages <= offset[:, None], ages, 0), blocks)
+
+
+def stacked(added: list[BlockState]) -> list[Tensor]:
+    """Each kind of state by layer. torch.stack would export as one more node for each layer."""
+    return [torch.cat(layers).unflatten(0, (len(layers), layers[0].shape[0])) for layers in zip(*added, strict=True)]
 
 
 class _SecondPass(nn.Module):
@@ -47,8 +52,8 @@ def chunking_of(manifest: Manifest) -> Chunking:
     return Chunking(timing.chunk_ms // timing.frame_ms, timing.left_context_ms // timing.frame_ms)
 
 
-def describe_states(network: Network, left_frames: int) -> list[State]:
-    blocks = network.encoder.initial_state(1, left_frames).blocks
+def describe_states(encoder: Conformer, left_frames: int) -> list[State]:
+    blocks = encoder.initial_state(1, left_frames).blocks
     return [
         State(name=name, layers=len(blocks), shape=list(tensor.shape[1:]), ring=name != "convolution")
         for name, tensor in blocks[0]._asdict().items()

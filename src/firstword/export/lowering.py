@@ -9,6 +9,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -16,8 +17,9 @@ import torch
 from torch import Tensor, nn
 
 from firstword.models.conformer import Depthwise
-from firstword.models.frontend import WINDOW, Spectrum
+from firstword.models.frontend import Spectrum
 from firstword.models.network import Network
+from firstword.models.parakeet import EmphasisedSpectrum
 
 OPSET, IR_VERSION = 18, 9
 MATRIX = ".matrix"
@@ -75,9 +77,9 @@ class WindowSum(nn.Module):
 class SpectrumProduct(nn.Module):
     """The spectrum as one float32 product, which is several times faster than ONNX Runtime's DFT."""
 
-    def __init__(self, spectrum: Spectrum) -> None:
+    def __init__(self, spectrum: Spectrum | EmphasisedSpectrum) -> None:
         super().__init__()
-        self.basis = nn.Parameter(torch.cat(spectrum(torch.eye(WINDOW, dtype=torch.float64)), 1).float())
+        self.basis = nn.Parameter(torch.cat(spectrum(torch.eye(spectrum.size, dtype=torch.float64)), 1).float())
 
     def forward(self, windows: Tensor) -> tuple[Tensor, ...]:
         return (windows @ self.basis).split(self.basis.shape[1] // 2, -1)
@@ -102,6 +104,18 @@ def trace(
     graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any = None
 ) -> onnx.ModelProto:
     """`dynamic` mirrors `example`, and names the axes that may vary."""
+    model: onnx.ModelProto = _program(graph, example, inputs, outputs, dynamic).model_proto
+    return model
+
+
+def trace_to_file(path: Path, *arguments: Any) -> None:
+    """As `trace`, with the weights in `path`.data: no copy of them is made, and they may pass ONNX's 2 GB."""
+    _program(*arguments).save(path, external_data=True)
+
+
+def _program(
+    graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any
+) -> torch.onnx.ONNXProgram:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
@@ -115,9 +129,9 @@ def trace(
             verbose=False,
         )
     assert program is not None
-    model: onnx.ModelProto = program.model_proto
-    model.ir_version = IR_VERSION
-    body = model.graph
-    for part in body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer:
-        del part.metadata_props[:]  # the exporter's stack traces hold the user's local paths
-    return model
+    program.model.ir_version = IR_VERSION
+    body = program.model.graph
+    values = [*body.inputs, *body.initializers.values(), *(value for node in body for value in node.outputs)]
+    for part in body, *body, *values:
+        part.metadata_props.clear()  # the exporter's stack traces hold the user's local paths
+    return program

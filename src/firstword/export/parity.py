@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from firstword.export.graphs import chunking_of
 from firstword.models.decoder import Decoder
 from firstword.models.frontend import with_margins
-from firstword.models.network import Network
+from firstword.models.network import Network, Output
 from firstword.runtime import bundle
 from firstword.runtime.engine import Engine, Floats
 from firstword.runtime.errors import FirstwordError
@@ -43,14 +43,20 @@ def check_bundle(folder: Path, network: Network) -> None:
     manifest = bundle.read_manifest(folder)
     audio = probe_audio(3, STEPS * manifest.step_samples)
     features = network.features(with_margins(torch.from_numpy(audio)))
-    log_probs, encoded, _ = network(features, chunking_of(manifest))
-    for precision, name in bundle.ENCODERS.items():
-        engine = Engine(bundle.open_graph(folder / name, threads=1), manifest)
-        for batch in 1, 3:
-            for got, expected in zip(engine.run_clips(audio[:batch]), (log_probs, encoded), strict=True):
-                require_close(name, got, expected[:batch], TOLERANCE[precision])
+    output = network(features, chunking_of(manifest))
+    check_steps(folder, audio, output)
     if network.decoder is not None:
-        _check_second_pass(folder, network.decoder, encoded[:1, :50], network.config.classes)
+        _check_second_pass(folder, network.decoder, output.encoded[:1, :50], network.config.classes)
+
+
+def check_steps(folder: Path, audio: Floats, masked: Output) -> None:
+    manifest = bundle.read_manifest(folder)
+    for precision in bundle.precisions(folder):
+        name = bundle.ENCODERS[precision]
+        engine = Engine(bundle.open_graph(folder / name, torch.get_num_threads()), manifest)
+        for batch in 1, 3:
+            for got, expected in zip(engine.run_clips(audio[:batch]), masked[:2], strict=True):
+                require_close(name, got, expected[:batch], TOLERANCE[precision])
 
 
 def _check_second_pass(folder: Path, decoder: Decoder, encoded: torch.Tensor, classes: int) -> None:

@@ -57,6 +57,11 @@ class _Step(nn.Module):
 def export_sherpa(folder: Path, out: Path) -> Chunking:
     """Write model.onnx, model.int8.onnx and tokens.txt; return the chunking that sherpa-onnx must be given."""
     manifest = bundle.read_manifest(folder, bundle.AsrManifest)
+    if manifest.is_converted:
+        raise FirstwordError(
+            f"{folder}: a converted model has look-ahead and a front end that sherpa-onnx's WeNet form cannot hold; "
+            "its own ONNX graph is described in docs/formats.md"
+        )
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FirstwordError(f"{out}: it exists and is not an empty folder; choose another --out")
     network = load_network(NetworkConfig.model_validate(manifest.network), folder / bundle.WEIGHTS)
@@ -87,7 +92,7 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
 
 
 def _first_inputs(network: Network, chunking: Chunking) -> dict[str, np.ndarray]:
-    encoder, (chunk, slots) = network.config.encoder, chunking
+    encoder, (chunk, slots, _) = network.config.encoder, chunking
     return {
         "x": np.zeros((1, (chunk - 1) * SUBSAMPLING + SUBSAMPLING_WINDOW, MELS), np.float32),
         "offset": np.array([slots], np.int64),

@@ -12,10 +12,34 @@ HIDDEN = -1e4
 
 
 class Chunking(NamedTuple):
-    """A frame sees its own chunk, and `left_frames` before that chunk."""
+    """A frame sees its own chunk, `left_frames` before that chunk, and `lookahead_frames` after it.
+
+    A chunk and its look-ahead make a window, and every layer runs the whole window. Only the chunk is kept and
+    remembered, so the look-ahead does not add up over the layers.
+    """
 
     chunk_frames: int
     left_frames: int
+    lookahead_frames: int = 0
+
+    @property
+    def window_frames(self) -> int:
+        return self.chunk_frames + self.lookahead_frames
+
+    def spread(self, frames: Tensor) -> Tensor:
+        """(B, whole chunks and one look-ahead, ...) to their windows, end to end."""
+        if not self.lookahead_frames or frames.shape[1] == self.window_frames:
+            return frames
+        return frames.unfold(1, self.window_frames, self.chunk_frames).movedim(-1, 2).flatten(1, 2)
+
+    def kept(self, rows: Tensor, axis: int = 1) -> Tensor:
+        """The chunks of windows that lie end to end."""
+        if not self.lookahead_frames:
+            return rows
+        if rows.shape[axis] == self.window_frames:
+            return rows.narrow(axis, 0, self.chunk_frames)
+        windows = rows.unflatten(axis, (-1, self.window_frames))
+        return windows.narrow(axis + 1, 0, self.chunk_frames).flatten(axis, axis + 1)
 
 
 class Layout(NamedTuple):
@@ -39,23 +63,27 @@ def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages
     """The keys are a stream's L remembered frames, if any, and then the T new ones.
 
     Args:
-        frames: (B, T, width), starting at a chunk's edge.
+        frames: (B, T, width), starting at a chunk's edge; with look-ahead, windows end to end.
         chunking: None lets every frame see every other.
         real: (B, T), false over padding.
         ages: (B, L), how many frames before the first new one each remembered frame lies; 0 if there is none.
     """
     _, count, width = frames.shape
-    chunk, left = chunking or (count, 0)
-    query = torch.arange(count, device=frames.device)
+    chunk, left, ahead = chunking or Chunking(count, 0)
+    rows = torch.arange(count, device=frames.device)
+    chunk_start, place = rows // (chunk + ahead) * chunk, rows % (chunk + ahead)
+    query = chunk_start + place
     key = query[None]
+    own, kept = chunk_start[:, None] == chunk_start, place < chunk
     exists = torch.ones_like(key, dtype=torch.bool) if real is None else real
     if ages is not None:
         key = torch.cat([-ages, key.expand(ages.shape[0], -1)], 1)
         exists = torch.cat([ages > 0, exists.expand(ages.shape[0], -1)], 1)
-    key, exists, query = key[:, None, None], exists[:, None, None], query[:, None]
-    chunk_start = query // chunk * chunk
-    seen = exists & (key >= chunk_start - left) & (key < chunk_start + chunk)
-    nearest, farthest = 1 - chunk, left + chunk - 1
+        own = torch.cat([own.new_zeros(count, ages.shape[1]), own], 1)
+        kept = torch.cat([kept.new_ones(ages.shape[1]), kept])
+    key, exists, query, chunk_start = key[:, None, None], exists[:, None, None], query[:, None], chunk_start[:, None]
+    seen = exists & (own | kept & (key >= chunk_start - left) & (key < chunk_start))
+    nearest, farthest = 1 - chunk - ahead, left + chunk + ahead - 1
     return Layout(
         torch.where(seen, 0.0, HIDDEN),
         (query - key).clamp(nearest, farthest) - nearest,

@@ -29,7 +29,7 @@ class EncoderConfig(Settings):
     subsampling_channels: PositiveInt = 32
     kernel: int = Field(8, ge=2)
     convolution: Literal["causal", "centred"] = "causal"
-    convolution_norm: Literal["layer", "frozen_batch"] = "layer"
+    convolution_norm: Literal["layer", "frozen_batch", "none"] = "layer"
     dropout: float = Field(0.1, ge=0, lt=1)
 
     @model_validator(mode="after")
@@ -37,6 +37,11 @@ class EncoderConfig(Settings):
         if self.width % self.heads or self.width % 2:
             raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
         return self
+
+    @property
+    def history(self) -> int:
+        """The earlier frames that the convolution reads."""
+        return self.kernel // 2 if self.convolution == "centred" else self.kernel - 1
 
 
 class DecoderConfig(Settings):
@@ -51,3 +56,16 @@ class NetworkConfig(Settings):
     classes: PositiveInt
     encoder: EncoderConfig
     decoder: DecoderConfig
+
+
+class ParakeetConfig(Settings):
+    classes: PositiveInt
+    encoder: EncoderConfig
+    mels: PositiveInt
+    preemphasis: float
+    subsampling: PositiveInt
+    """Filterbank frames to an encoder frame: a power of two."""
+
+    @property
+    def frame_ms(self) -> int:
+        return 10 * self.subsampling

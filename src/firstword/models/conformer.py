@@ -21,7 +21,7 @@ class BlockState(NamedTuple):
     values: Tensor
     """As `keys`."""
     convolution: Tensor
-    """(B, kernel - 1, width): the depthwise convolution's last inputs."""
+    """(B, history, width): the depthwise convolution's last inputs."""
 
 
 class EncoderState(NamedTuple):
@@ -70,6 +70,9 @@ class FrozenBatchNorm(nn.Module):
         return frames * self.weight + self.bias
 
 
+_NORMS = {"layer": nn.LayerNorm, "frozen_batch": FrozenBatchNorm, "none": nn.Identity}
+
+
 class Depthwise(nn.Module):
     """An unpadded convolution of each channel over time: (B, T + kernel - 1, width) to (B, T, width)."""
 
@@ -90,22 +93,51 @@ class Depthwise(nn.Module):
         return image.permute(0, 2, 3, 1)[:, 0]
 
 
-class Convolution(nn.Module):
-    def __init__(self, config: EncoderConfig) -> None:
+class WindowTaps(nn.Module):
+    """A depthwise convolution with a kernel for each place in a window, as each place sees a different share of the
+    future: (B, history + window, width) to (B, window, width)."""
+
+    def __init__(self, width: int, history: int, window: int) -> None:
         super().__init__()
-        self.future = (config.kernel - 1) // 2 if config.convolution == "centred" else 0
-        self.history = config.kernel - 1 - self.future
+        self.weight = nn.Parameter(torch.zeros(width, history + window, window))
+        self.bias = nn.Parameter(torch.zeros(window, width))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        by_channel = frames.flatten(0, 1).T.contiguous().unflatten(1, frames.shape[:2])
+        mixed = (by_channel @ self.weight).flatten(1).T.contiguous()
+        return mixed.unflatten(0, (len(frames), -1)) + self.bias.to(mixed.dtype)
+
+
+class Convolution(nn.Module):
+    depthwise: nn.Module
+
+    def __init__(self, config: EncoderConfig, windows: Chunking | None = None) -> None:
+        """With `windows`, a centred convolution reads no further than the end of each window."""
+        super().__init__()
+        self.windows = windows
+        self.history, self.future = config.history, config.kernel - 1 - config.history
         self.expand = nn.Linear(config.width, 2 * config.width)
-        self.depthwise = Depthwise(config.width, config.kernel)
-        self.norm = nn.LayerNorm(config.width) if config.convolution_norm == "layer" else FrozenBatchNorm(config.width)
+        if windows is None:
+            self.depthwise = Depthwise(config.width, config.kernel)
+        else:
+            self.depthwise = WindowTaps(config.width, self.history, windows.window_frames)
+        self.norm = _NORMS[config.convolution_norm](config.width)
         self.output = nn.Linear(config.width, config.width)
 
     def forward(self, frames: Tensor, real: Tensor | None, past: Tensor | None) -> tuple[Tensor, Tensor]:
         gated = F.glu(self.expand(frames))
         if self.future and real is not None:
             gated = gated * real[..., None]
-        seen = F.pad(gated, (0, 0, self.history, 0)) if past is None else torch.cat([past, gated], 1)
-        mixed = self.depthwise(F.pad(seen, (0, 0, 0, self.future)) if self.future else seen)
+        kept = self.windows.kept(gated) if self.windows else gated
+        seen = F.pad(kept, (0, 0, self.history, 0)) if past is None else torch.cat([past, kept], 1)
+        if self.windows is None:
+            mixed = self.depthwise(F.pad(seen, (0, 0, 0, self.future)) if self.future else seen)
+        elif past is not None and gated.shape[1] == self.windows.window_frames:
+            mixed = self.depthwise(torch.cat([past, gated], 1))
+        else:
+            windows = gated.unflatten(1, (-1, self.windows.window_frames))
+            before = seen[:, :-1].unfold(1, self.history, self.windows.chunk_frames).movedim(-1, 2)
+            mixed = self.depthwise(torch.cat([before, windows], 2).flatten(0, 1)).reshape_as(gated)
         return self.output(F.silu(self.norm(mixed))), seen[:, -self.history :]
 
 
@@ -121,13 +153,13 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, config: EncoderConfig) -> None:
+    def __init__(self, config: EncoderConfig, windows: Chunking | None = None) -> None:
         super().__init__()
         self.before = FeedForward(config.width, config.feed_forward)
         self.attention_norm = nn.LayerNorm(config.width)
         self.attention = SelfAttention(config.width, config.heads)
         self.convolution_norm = nn.LayerNorm(config.width)
-        self.convolution = Convolution(config)
+        self.convolution = Convolution(config, windows)
         self.after = FeedForward(config.width, config.feed_forward)
         self.norm = nn.LayerNorm(config.width)
         self.dropout = Dropout(config.dropout)
@@ -147,15 +179,15 @@ class Block(nn.Module):
 
 
 class Conformer(nn.Module):
-    def __init__(self, config: EncoderConfig) -> None:
+    def __init__(self, config: EncoderConfig, windows: Chunking | None = None) -> None:
         super().__init__()
         self.config = config
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
+        self.blocks = nn.ModuleList(Block(config, windows) for _ in range(config.blocks))
 
     def initial_state(self, batch: int, left_frames: int) -> EncoderState:
         config = self.config
         memory = (batch, config.heads, left_frames, config.width // config.heads)
-        history = (batch, config.kernel - 1, config.width)
+        history = (batch, config.history, config.width)
         blocks = [BlockState(torch.zeros(memory), torch.zeros(memory), torch.zeros(history)) for _ in self.blocks]
         return EncoderState(torch.zeros(batch, left_frames, dtype=torch.long), blocks)
 
@@ -168,12 +200,15 @@ class Conformer(nn.Module):
     ) -> tuple[Tensor, list[BlockState]]:
         """(B, T, width) to the same, and what these frames add to the state (see `EncoderState.after`).
 
-        Without `state` the frames start a stream. Without `chunking` they have full context.
+        Without `state` the frames start a stream. Without `chunking` they have full context. With look-ahead
+        they are whole chunks and then one look-ahead, which gives no output.
         """
+        windows = chunking or Chunking(frames.shape[1], 0)
         real = None if lengths is None else torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
+        frames, real = windows.spread(frames), None if real is None else windows.spread(real)
         layout = lay_out(frames, chunking, real, None if state is None else state.ages)
         added = []
         for index, block in enumerate(self.blocks):
-            frames, memory = block(frames, layout, real, None if state is None else state.blocks[index])
-            added.append(memory)
-        return frames, added
+            frames, (keys, values, history) = block(frames, layout, real, state and state.blocks[index])
+            added.append(BlockState(windows.kept(keys, 2), windows.kept(values, 2), history))
+        return windows.kept(frames), added

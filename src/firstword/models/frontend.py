@@ -40,6 +40,7 @@ class Spectrum(nn.Module):
     """Kaldi's steps from a window of samples to its Fourier transform. All of them are linear."""
 
     window: Tensor
+    size = WINDOW
 
     def __init__(self) -> None:
         super().__init__()

@@ -10,6 +10,11 @@ import torch
 _WORTHWHILE_SPEED_UP = 1.5
 
 
+def use_bfloat16(precision: str, device_type: str) -> bool:
+    """By a recipe's `train.precision`."""
+    return bfloat16_is_faster(device_type) if precision == "auto" else precision == "bfloat16"
+
+
 @cache
 def bfloat16_is_faster(device_type: str) -> bool:
     """Measured on a CPU, where bfloat16 products run several times faster or slower, by its instructions."""

@@ -22,12 +22,13 @@ from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.opening import open_teacher
 from firstword.teachers.stored import StoredTeacher
 from firstword.training.asr import Recognition
+from firstword.training.recipe import Recipe
 
 _CALIBRATION_CLIPS = 24
 
 
 def distill(
-    job: Job,
+    job: Job[Recipe],
     teacher_name: str | None = None,
     alignments: Path | None = None,
     report_on: tuple[str, list[Utterance]] | None = None,
@@ -54,7 +55,7 @@ def distill(
         return results
 
 
-def _make_student(job: Job, outputs: TeacherOutputs | None) -> None:
+def _make_student(job: Job[Recipe], outputs: TeacherOutputs | None) -> None:
     recipe, teacher = job.recipe, outputs.teacher if outputs else None
     tokenizer = teacher.tokenizer if teacher else job.learn_tokens()
     task = Recognition(recipe, job.train, job.valid, tokenizer, outputs)

@@ -7,15 +7,16 @@ from pathlib import Path
 from firstword.pipeline.job import Job
 from firstword.teachers.stored import save_teacher
 from firstword.training.asr import Recognition
+from firstword.training.recipe import Recipe
 
 
-def train_teacher(job: Job) -> Path:
+def train_teacher(job: Job[Recipe]) -> Path:
     """`firstword teacher asr`. Returns the teacher's folder."""
     with job.claim("teacher asr"):
         return ensure_teacher(job)
 
 
-def ensure_teacher(job: Job) -> Path:
+def ensure_teacher(job: Job[Recipe]) -> Path:
     """In a folder that is already claimed."""
     folder, recipe = job.out / "teacher", job.recipe
     if not folder.exists():

@@ -20,6 +20,7 @@ MANIFEST = "model.json"
 ENCODERS: dict[Precision, str] = {"int8": "encoder.int8.onnx", "float32": "encoder.onnx"}
 DECODER = "decoder.onnx"
 WEIGHTS = "weights.safetensors"
+ADAPTERS, BASE = "adapters.safetensors", "base.json"
 SPOTTER = "spotter.onnx"
 CURVES, RELATIONS = "training.json", "relations.json"
 
@@ -40,6 +41,8 @@ class FrontEnd(_Part):
     features: str
     left_samples: NonNegativeInt
     right_samples: NonNegativeInt
+    start: Literal["mirror", "silence"] = "mirror"
+    """What fills the first left margin: the audio's start backwards, as in Kaldi, or zeros."""
 
 
 class Timing(_Part):
@@ -113,6 +116,10 @@ class AsrManifest(Manifest):
     rescoring: bool
     decoding: Decoding
     tokens: list[str]
+
+    @property
+    def is_converted(self) -> bool:
+        return self.front_end.features.startswith("nemo-")
 
 
 class Threshold(_Part):
@@ -190,6 +197,11 @@ def read_manifest(folder: Path, kind: type[Manifest] | None = None) -> Manifest:
     if kind and not isinstance(manifest, kind):
         raise FirstwordError(f"{folder}: this model is {_KINDS[type(manifest)]}")
     return manifest
+
+
+def precisions(folder: Path) -> list[Precision]:
+    """Those that a recogniser's bundle has a graph for. A converted model's float32 graph is optional."""
+    return [precision for precision, name in ENCODERS.items() if (folder / name).is_file()]
 
 
 def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:

@@ -20,12 +20,21 @@ _Chunk = tuple[Floats, list[int], Floats]
 """Log-probabilities, the likeliest token and the encoding, for each frame."""
 
 
+def check_rescoring(name: str | Path, manifest: bundle.AsrManifest) -> None:
+    if not manifest.rescoring:
+        raise FirstwordError(f"{name}: this model has no attention decoder for a second pass, so it cannot rescore")
+
+
 class Recognizer(Model[Event]):
     def __init__(self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None) -> None:
         self.manifest = bundle.read_manifest(folder, bundle.AsrManifest)
         self.precision = precision or self.manifest.precision
         if self.precision not in bundle.ENCODERS:
             raise FirstwordError(f"precision must be int8 or float32, not {precision!r}")
+        if self.precision != self.manifest.precision and self.precision not in bundle.precisions(folder):
+            raise FirstwordError(
+                f"{folder}: this model has no {self.precision} graph; a conversion writes one with export.float32=true"
+            )
         super().__init__(folder, self.manifest, bundle.ENCODERS[self.precision], threads)
         self._speller = Speller(self.manifest.tokens)
 
@@ -69,8 +78,7 @@ class Recognizer(Model[Event]):
 
     @cached_property
     def _rescorer(self) -> Rescorer:
-        if not self.manifest.rescoring:
-            raise FirstwordError(f"{self.folder}: this model has no attention decoder, so it cannot rescore")
+        check_rescoring(self.folder, self.manifest)
         return Rescorer(bundle.open_graph(self.folder / bundle.DECODER, self.threads), self.manifest.decoding)
 
     def _parts(self, outputs: list[Floats]) -> list[_Chunk]:

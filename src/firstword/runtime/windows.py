@@ -13,6 +13,7 @@ class Windows:
     def __init__(self, manifest: Manifest) -> None:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
         self._step, self._window, self._flush = manifest.step_samples, manifest.window_samples, manifest.flush_samples
+        self._mirrors = manifest.front_end.start == "mirror"
         self._resampler: Resampler | None = None
         self._buffer = np.zeros(self._left, np.float32)
         self._received = 0
@@ -51,7 +52,7 @@ class Windows:
             self._buffer = np.pad(buffer, (0, self._flush + unfinished + self._right))
 
     def take(self) -> Samples:
-        if not self.taken:  # as in Kaldi, the first frame reads a mirror image of the audio's start
+        if self._mirrors and not self.taken:
             self._buffer[: self._left] = self._buffer[self._left : 2 * self._left][::-1]
         window, self._buffer = self._buffer[: self._window], self._buffer[self._step :]
         self.taken += 1

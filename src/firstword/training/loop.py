@@ -15,7 +15,7 @@ from accelerate import Accelerator
 from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
-from firstword.models.precision import bfloat16_is_faster
+from firstword.models.precision import use_bfloat16
 from firstword.progress import clock, note, track
 from firstword.runtime.errors import FirstwordError
 from firstword.training.checkpoints import Checkpoints, Position
@@ -59,7 +59,7 @@ class Trainer:
         self._checkpoints = Checkpoints(out / "checkpoints" / name)
         self._accelerator = Accelerator(mixed_precision="no")  # its own setting is fixed for a whole process
         device = self._accelerator.device.type
-        bfloat16 = bfloat16_is_faster(device) if settings.precision == "auto" else settings.precision == "bfloat16"
+        bfloat16 = use_bfloat16(settings.precision, device)
         self._autocast = torch.autocast(device, torch.bfloat16, enabled=bfloat16)
         self._hardware = f"{device}, {'bfloat16' if bfloat16 else 'float32'}"
 
@@ -93,6 +93,7 @@ class Trainer:
                     point["learning_rate"] = learning_rate(step, settings)
                     recent.clear()
                 if self._is_due(step, settings.validations):
+                    point["minutes"] = (at.seconds + time.monotonic() - reports[-1][1]) / 60
                     point |= {f"valid_{key}": value for key, value in self._validate().items()}
                     at.best = sorted([*at.best, (point["valid_error"], step)], key=_rank)[: settings.average]
                     self._checkpoints.snapshot(self._task.objective, step)
@@ -147,7 +148,7 @@ class Trainer:
         """Take the mean of the best checkpoints; or the best alone, if the mean validates worse."""
         steps = [step for _, step in at.best]
         self._task.objective.load_state_dict(self._checkpoints.average(steps))
-        error = self._validate()["error"]
+        error = self._validate()["error"] if len(steps) > 1 else at.best[0][0]
         if error > at.best[0][0]:
             error, steps = at.best[0][0], steps[:1]
             self._task.objective.load_state_dict(self._checkpoints.average(steps))

@@ -31,6 +31,16 @@ def _whole_frames(milliseconds: int) -> int:
 FramesMs = Annotated[int, Field(ge=0, le=60_000), AfterValidator(_whole_frames)]
 
 
+def check_chunks(chunk_ms: int, left_context_ms: int) -> None:
+    if not 0 < chunk_ms <= left_context_ms or left_context_ms % chunk_ms:
+        raise ValueError(f"left_context_ms ({left_context_ms}) must be a multiple of chunk_ms ({chunk_ms}), above 0")
+
+
+def check_tab(min_delay_ms: int, tab_ms: int) -> None:
+    if min_delay_ms > tab_ms:
+        raise ValueError(f"min_delay_ms ({min_delay_ms}) must not exceed tab_ms ({tab_ms})")
+
+
 class Data(Settings):
     transcripts: bool = True
     max_seconds: PositiveFloat = 40.0
@@ -50,10 +60,7 @@ class Streaming(Settings):
 
     @model_validator(mode="after")
     def _whole_chunks(self) -> Streaming:
-        if not 0 < self.chunk_ms <= self.left_context_ms or self.left_context_ms % self.chunk_ms:
-            raise ValueError(
-                f"left_context_ms ({self.left_context_ms}) must be a multiple of chunk_ms ({self.chunk_ms}), above 0"
-            )
+        check_chunks(self.chunk_ms, self.left_context_ms)
         return self
 
     @property
@@ -81,8 +88,7 @@ class Distill(Settings):
 
     @model_validator(mode="after")
     def _ordered(self) -> Distill:
-        if self.min_delay_ms > self.tab_ms:
-            raise ValueError(f"min_delay_ms ({self.min_delay_ms}) must not exceed tab_ms ({self.tab_ms})")
+        check_tab(self.min_delay_ms, self.tab_ms)
         return self
 
 

@@ -12,17 +12,30 @@ from pydantic import ValidationError
 
 from firstword.files import open_text, user_path
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
+from firstword.training.convert_recipe import ConvertRecipe
 from firstword.training.kws_recipe import KwsRecipe
 from firstword.training.recipe import Recipe
 
-Kind = TypeVar("Kind", Recipe, KwsRecipe)
+Kind = TypeVar("Kind", Recipe, ConvertRecipe, KwsRecipe)
 
-BUILT_IN = {Recipe: Path(__file__).parent.parent / "recipes", KwsRecipe: Path(__file__).parent.parent / "recipes/kws"}
+_FOLDER = Path(__file__).parent.parent / "recipes"
+BUILT_IN = {Recipe: _FOLDER, ConvertRecipe: _FOLDER / "convert", KwsRecipe: _FOLDER / "kws"}
+_RECOGNISERS = (BUILT_IN[Recipe], BUILT_IN[ConvertRecipe])
+
+
+def load_asr_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe | ConvertRecipe:
+    """A recipe is a conversion if it is a built-in one, or has one as its base."""
+    if _files(_RECOGNISERS, name, Path(), ())[-1][0].parent == BUILT_IN[ConvertRecipe]:
+        return _load(ConvertRecipe, name, settings, steps)
+    return _load(Recipe, name, settings, steps)
 
 
 def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe:
     """`steps` applies to every model that the run trains."""
-    return _load(Recipe, name, settings, steps)
+    recipe = load_asr_recipe(name, settings, steps)
+    if isinstance(recipe, ConvertRecipe):
+        raise FirstwordError(f"recipe {name} converts a pretrained model, so it is for `firstword distill asr` only")
+    return recipe
 
 
 def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> KwsRecipe:
@@ -30,9 +43,13 @@ def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None =
 
 
 def _load(kind: type[Kind], name: str, settings: Sequence[str], steps: int | None) -> Kind:
-    fields = _read(kind, name, Path(), ())
+    fields: dict[str, Any] = {}
+    for path, own in reversed(_files([BUILT_IN[kind]], name, Path(), ())):
+        for key, value in own.items():
+            fields = _merged(fields, _nested(kind, str(key), value, str(path)))
     if steps is not None:
-        fields = _merged(fields, {"train": {"steps": steps}, "teacher": {"steps": steps}})
+        trained = {"train", "teacher"} & set(kind.model_fields)
+        fields = _merged(fields, {section: {"steps": steps} for section in trained})
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
@@ -44,8 +61,11 @@ def _load(kind: type[Kind], name: str, settings: Sequence[str], steps: int | Non
         raise FirstwordError(f"recipe {name}: {first_problem(error)}") from error
 
 
-def _read(kind: type[Kind], name: str, beside: Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    built_in = {path.stem: path for path in sorted(BUILT_IN[kind].glob("*.yaml"))}
+def _files(
+    folders: Sequence[Path], name: str, beside: Path, children: tuple[Path, ...]
+) -> list[tuple[Path, dict[Any, Any]]]:
+    """A recipe's file and then its bases, each with its settings."""
+    built_in = {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
     path = built_in.get(name.lower()) or beside / user_path(name)
     if not path.is_file():
         raise FirstwordError(f"recipe {name}: no such file, and the built-in recipes are {', '.join(built_in)}")
@@ -56,10 +76,8 @@ def _read(kind: type[Kind], name: str, beside: Path, children: tuple[Path, ...])
     if not isinstance(fields, dict):
         raise FirstwordError(f"{path}: a recipe is a YAML mapping of `key: value`")
     base = fields.pop("base", None)
-    merged = {} if base is None else _read(kind, str(base), path.parent, (*children, path.resolve()))
-    for key, value in fields.items():
-        merged = _merged(merged, _nested(kind, str(key), value, str(path)))
-    return merged
+    bases = [] if base is None else _files(folders, str(base), path.parent, (*children, path.resolve()))
+    return [(path, fields), *bases]
 
 
 class _Loader(yaml.SafeLoader):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.negatives import equal_pieces
 from firstword.data.utterance import Utterance
 from firstword.progress import track
 from firstword.runtime.audio import duration_s
 from firstword.runtime.errors import FirstwordError
 from firstword.training.recipe import Data
+
+_LONGEST_PIECE_S = 40.0
 
 
 def usable(utterances: Sequence[Utterance], purpose: str, data: Data, has_teacher: bool) -> dict[Utterance, float]:
@@ -39,6 +43,15 @@ def usable(utterances: Sequence[Utterance], purpose: str, data: Data, has_teache
             seconds[utterance] = length
     left_out.report()
     return seconds
+
+
+def in_pieces(utterances: Sequence[Utterance], purpose: str) -> dict[Utterance, float]:
+    """For a conversion, which needs no transcripts: a long recording is cut up, and its pieces have none."""
+    pieces: dict[Utterance, float] = {}
+    for utterance, seconds in usable(utterances, purpose, Data(max_seconds=sys.float_info.max), True).items():
+        whole = utterance if seconds <= _LONGEST_PIECE_S else replace(utterance, text=None)
+        pieces.update(equal_pieces(whole, whole.start_s + seconds, _LONGEST_PIECE_S))
+    return pieces
 
 
 def decodable(utterances: Sequence[Utterance], purpose: str) -> list[Utterance]:

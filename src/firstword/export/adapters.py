@@ -1,0 +1,50 @@
+"""What a conversion trained, as one small file: with the base weights, it gives the whole network."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from firstword.export.builder import as_int8
+from firstword.models.adapters import adapt, merge
+from firstword.models.attention import Chunking
+from firstword.models.parakeet import Offline, Streaming
+from firstword.runtime.errors import FirstwordError, first_line
+
+_SCALE = ".scale"
+_SHORTEST_ROW = 256  # shorter rows share one scale
+
+
+def save_adapters(student: nn.Module, path: Path) -> None:
+    """The trained tensors as int8, with a scale for each row; the normalisation's statistics as they are."""
+    tensors = dict(student.state_dict())
+    for name, parameter in student.named_parameters():
+        rows = len(parameter) if parameter[0].numel() >= _SHORTEST_ROW else 1
+        integers, tensors[name + _SCALE] = as_int8(parameter.detach().reshape(rows, -1))
+        tensors[name] = integers.view(parameter.shape)
+    path.write_bytes(safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()}))
+
+
+def read_adapters(path: Path) -> dict[str, Tensor]:
+    """The state of an adapted network."""
+    try:
+        tensors = safetensors.torch.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error
+    for name in [name.removesuffix(_SCALE) for name in tensors if name.endswith(_SCALE)]:
+        scale = tensors.pop(name + _SCALE)
+        tensors[name] = (tensors[name].view(len(scale), -1) * scale).view(tensors[name].shape)
+    return tensors
+
+
+@torch.no_grad()
+def converted_network(offline: Offline, chunking: Chunking, rank: int | None, state: dict[str, Tensor]) -> Streaming:
+    """A plain network with the changes merged in. It takes over the matrices of `offline`, which is spoilt."""
+    network = Streaming.of(offline, chunking)
+    adapt(network, rank)
+    network.load_state_dict(state, assign=True)
+    merge(network)
+    return network.eval()

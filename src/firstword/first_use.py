@@ -1,0 +1,100 @@
+"""A built-in model too large to ship is built once, into the user's cache, from adapters and hub weights."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from firstword.progress import note
+from firstword.runtime.bundle import ADAPTERS, BASE, MANIFEST
+from firstword.runtime.errors import FirstwordError, first_line
+
+_TRAINING_PACKAGES = ("torch", "transformers", "onnxscript", "accelerate", "sentencepiece")
+
+
+class BaseFile(BaseModel):
+    bytes: int
+    sha256: str
+
+
+class Base(BaseModel):
+    """`base.json`: the hub files that the adapters were trained on."""
+
+    repo: str
+    revision: str
+    files: dict[str, BaseFile]
+    bundle_bytes: int
+
+
+def built(source: Path) -> Path:
+    """The finished bundle. Its folder appears whole or not at all, and is named for what it is built from."""
+    from huggingface_hub import cached_assets_path
+
+    key = hashlib.sha256((source / MANIFEST).read_bytes() + (source / BASE).read_bytes()).hexdigest()[:12]
+    cache = cached_assets_path("firstword", "models")
+    folder = cache / f"{source.name}-{key}"
+    if not (folder / MANIFEST).is_file():
+        if missing := [package for package in _TRAINING_PACKAGES if find_spec(package) is None]:
+            raise FirstwordError(
+                f"{source.name} is built on first use, and that one step needs {missing[0]}; in firstword's folder, "
+                f"run: pip install '.[train]'. Or build it on another machine, and copy its folder to {folder}"
+            )
+        lock = FileLock(cache / f".{source.name}.lock")
+        if not _acquired(lock):
+            note(f"waiting for another firstword to build {source.name}")
+            lock.acquire()
+        try:
+            if not (folder / MANIFEST).is_file():
+                _build(source, folder)
+        finally:
+            lock.release()
+    return folder
+
+
+def _acquired(lock: FileLock) -> bool:
+    try:
+        return bool(lock.acquire(blocking=False))
+    except TimeoutError:
+        return False
+
+
+def _build(source: Path, folder: Path) -> None:
+    base, name = Base.model_validate_json((source / BASE).read_bytes()), source.name
+    weights = _download(base, name, folder)
+    note(f"{name}: merging {ADAPTERS} into them and exporting, which takes a few minutes and 6 GB of memory")
+    shutil.rmtree(folder, ignore_errors=True)  # what is left of a bundle that was partly deleted
+    command = [sys.executable, "-P", "-m", "firstword.pipeline.rebuild", source, weights, folder]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)  # type: ignore[arg-type]
+    if done.returncode:
+        reason = done.stdout.strip() or ("it was killed, perhaps for memory" if done.returncode < 0 else "see above")
+        raise FirstwordError(f"{name} could not be built ({reason.splitlines()[-1]}); the next use tries again")
+    note(f"{name}: ready. It no longer needs the download: `hf cache rm model/{base.repo}` frees that space")
+
+
+def _download(base: Base, name: str, folder: Path) -> Path:
+    """The folder of the base weights, each file checked."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = {file for file in base.files if try_to_load_from_cache(base.repo, file, revision=base.revision)}
+    size = sum(facts.bytes for file, facts in base.files.items() if file not in cached)
+    fetch = f"downloads {size / 1e9:.2f} GB of" if size else "reads the cached"
+    note(f"{name}: the first use {fetch} {base.repo}, and builds {base.bundle_bytes / 1e9:.2f} GB in {folder}")
+    for file, facts in base.files.items():
+        try:
+            path = Path(hf_hub_download(base.repo, file, revision=base.revision))
+        except Exception as error:  # the hub client's network errors share no base class
+            raise FirstwordError(f"{name}: cannot download {file} of {base.repo} ({first_line(error)})") from error
+        with path.open("rb") as content:
+            if hashlib.file_digest(content, "sha256").hexdigest() != facts.sha256:
+                raise FirstwordError(
+                    f"{name}: {file} of {base.repo} is not the file that it was trained on (its SHA-256 differs); "
+                    f"delete {path.resolve()} and try again"
+                )
+    return path.parent

@@ -1,0 +1,68 @@
+"""Normalises features by the audio so far, in place of the whole utterance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+_MEMORY_FRAMES = 200  # what is 2 s old counts 1/e as much
+_PRIOR_FRAMES = 20.0
+_FLOOR = 1e-7  # of a band's energy, relative to the level
+_FAINTEST_WEIGHT = 5e-3  # about that of 16-bit rounding noise; quieter audio is not raised any further
+
+
+class RunningNorm(nn.Module):
+    """Subtracts a running mean in which each frame counts by the fourth root of its power.
+
+    So a pause, however long, moves the mean little, and speech after it soon takes over. While few
+    frames carry the weight, the mean's shape is the training set's, and only its level is the stream's. Gain changes
+    nothing, down to the faintest weight.
+    """
+
+    prior: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, mels: int) -> None:
+        super().__init__()
+        self.register_buffer("prior", torch.zeros(mels))
+        self.register_buffer("weight", torch.ones(mels))
+        self.register_buffer("bias", torch.zeros(mels))
+
+    def forward(self, energies: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(B, T, mels) to features, and the state (B, T, 2 + mels) after each frame. A new stream's state is zeros."""
+        centred, _, sums = self._centred(energies, state)
+        return centred * self.weight + self.bias, sums
+
+    @torch.no_grad()
+    def fit(self, energies: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
+        """Give the features of these clips, each (1, T, mels), the mean and variance of `wanted`."""
+        self.prior.copy_(torch.cat([self._centred(clip, None)[1][:, -1] for clip in energies]).mean(0))
+        deviation, mean = torch.std_mean(torch.cat([self._centred(clip, None)[0][0] for clip in energies]), 0)
+        wanted_deviation, wanted_mean = torch.std_mean(torch.cat([clip[0] for clip in wanted]), 0)
+        self.weight.copy_(wanted_deviation / deviation.clamp(min=1.0))  # an empty band must not be magnified
+        self.bias.copy_(wanted_mean - mean * self.weight)
+
+    def _centred(self, energies: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        state = energies.new_zeros(len(energies), 2 + energies.shape[2]) if state is None else state
+        weights = energies.sum(2, keepdim=True).sqrt().sqrt()
+        totals = _fading_sums(torch.cat([weights, weights * weights], 2), state[:, :2])
+        mass, square_mass = totals.split(1, 2)
+        typical = (square_mass / mass.clamp(min=1e-15)).clamp(min=_FAINTEST_WEIGHT)
+        level = 4 * typical.log()
+        logs = (energies + _FLOOR * level.exp()).log()
+        weighted = _fading_sums(weights * logs, state[:, 2:])
+        frames = mass / typical  # Kish's effective number of frames
+        shape = (weighted - mass * level) / typical
+        mean = level + (shape + _PRIOR_FRAMES * self.prior) / (frames + _PRIOR_FRAMES)
+        return logs - mean, shape / frames.clamp(min=1), torch.cat([totals, weighted], 2)
+
+
+def _fading_sums(values: Tensor, before: Tensor) -> Tensor:
+    """(B, T, N): each frame plus the faded sum before it. float64 holds the growth over 20 minutes."""
+    growth = torch.tensor([[math.exp(t / _MEMORY_FRAMES)] for t in range(1, values.shape[1] + 1)], dtype=torch.float64)
+    growth = growth.to(values.device)
+    return (((values.double() * growth).cumsum(1) + before[:, None].double()) / growth).float()

@@ -1,0 +1,127 @@
+"""`distill asr --recipe convert`: a pretrained offline recogniser becomes its own streaming student."""
+
+from __future__ import annotations
+
+import gc
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from firstword.data.acoustics import coloured_noises, noise_bank
+from firstword.data.ctm import alignments_for
+from firstword.data.negatives import at_most, decoded, read_negatives
+from firstword.data.utterance import Utterance
+from firstword.evaluation.report import write_report
+from firstword.evaluation.results import Results, evaluate
+from firstword.export.adapters import converted_network, read_adapters, save_adapters
+from firstword.export.bundle import write_manifest
+from firstword.export.converted import describe, write_bundle
+from firstword.files import staged
+from firstword.loading import source_folder
+from firstword.pipeline.job import Job
+from firstword.pipeline.precision import choose_precision, measure_precisions
+from firstword.pipeline.provenance import how_made
+from firstword.pipeline.run_folder import digest
+from firstword.progress import note
+from firstword.runtime import bundle
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.recognizer import Recognizer
+from firstword.teachers.cache import TeacherOutputs
+from firstword.teachers.parakeet import ParakeetTeacher
+from firstword.training.checkpoints import Position
+from firstword.training.convert import Conversion
+from firstword.training.convert_recipe import ConvertRecipe
+from firstword.training.loop import Trainer
+
+_NOISE_HOURS = 2
+
+
+def convert(job: Job[ConvertRecipe], name: str, noise: Sequence[Path] = (), alignments: Path | None = None) -> Results:
+    """Write `out/model` and `out/report.html`. A stage that is already done is not done again."""
+    valid = list(job.valid)
+    if alignments:
+        alignments_for(valid, alignments)  # fail now, not after training
+    noises = at_most(read_negatives(noise, "train"), _NOISE_HOURS) if noise else {}
+    teacher = ParakeetTeacher(name)
+    job.recipe.chunking(teacher.network.config.frame_ms)
+    start = _starting_point(job.recipe, teacher)
+    with job.claim("distill asr", teacher, {"--noise": digest(noises)}):
+        teacher.ready(job.recipe.train.precision)
+        outputs = TeacherOutputs(teacher, job.out / "teacher-cache.sqlite")
+        if not (job.out / "model").exists():
+            with staged(job.out / "model") as stage:
+                stage.mkdir()
+                state, position = _train(job, teacher, list(noises), start, stage)
+                gc.collect()
+                _export(job, ParakeetTeacher(name), state, position, stage, outputs)
+        results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)
+        write_report(job.out / "report.html", results, outputs, "Validation results")
+        return results
+
+
+def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> dict[str, Tensor] | None:
+    if recipe.adapters.start is None:
+        return None
+    folder, subject = source_folder(recipe.adapters.start), f"adapters.start={recipe.adapters.start}"
+    made = bundle.read_manifest(folder, bundle.AsrManifest).made
+    if not (folder / bundle.ADAPTERS).is_file():
+        raise FirstwordError(f"{subject}: not a model that was converted with low-rank adapters")
+    if made["teacher"]["fingerprint"] != teacher.fingerprint:
+        raise FirstwordError(f"{subject}: it was converted from other weights, {made['teacher']['name']}")
+    earlier = ConvertRecipe.model_validate(made["recipe"])
+    for key, was, now in [
+        ("adapters.kind", earlier.adapters.kind, recipe.adapters.kind),
+        ("adapters.rank", earlier.rank, recipe.rank),
+        ("streaming.chunk_ms", earlier.streaming.chunk_ms, recipe.streaming.chunk_ms),
+        ("streaming.lookahead_ms", earlier.streaming.lookahead_ms, recipe.streaming.lookahead_ms),
+    ]:
+        if was != now:
+            raise FirstwordError(f"{subject}: it has {key}={was}, and this run {now}; they must be the same")
+    return read_adapters(folder / bundle.ADAPTERS)
+
+
+def _train(
+    job: Job[ConvertRecipe],
+    teacher: ParakeetTeacher,
+    noise: list[Utterance],
+    start: dict[str, Tensor] | None,
+    stage: Path,
+) -> tuple[dict[str, Tensor], Position]:
+    """Low-rank adapters come back as they were stored, so that their file gives this same bundle again."""
+    recipe, rng = job.recipe, np.random.default_rng(0)
+    recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
+    task = Conversion(recipe, job.train, list(job.valid), teacher, recorded + coloured_noises(rng))
+    if start is not None:
+        task.student.load_state_dict(start)
+    position = Trainer("student", task, recipe.train, recipe.seed, job.out).run()
+    if recipe.rank is None:
+        return task.student.state_dict(), position
+    save_adapters(task.student, stage / bundle.ADAPTERS)
+    return read_adapters(stage / bundle.ADAPTERS), position
+
+
+def _export(
+    job: Job[ConvertRecipe],
+    base: ParakeetTeacher,
+    state: dict[str, Tensor],
+    position: Position,
+    stage: Path,
+    outputs: TeacherOutputs,
+) -> None:
+    """`base` is a fresh float32 copy of the teacher, and becomes the student."""
+    note("merging the adapters, exporting, and checking the export against PyTorch")
+    recipe = job.recipe
+    network = converted_network(base.network, recipe.chunking(base.network.config.frame_ms), recipe.rank, state)
+    hours = round(sum(job.train.values()) / 3600, 3)
+    made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=hours)
+    manifest = describe(network, base.tokenizer.tokens, recipe.flush_ms, recipe.decoding, made, recipe.licences)
+    write_bundle(stage, network, manifest, recipe.export.float32)
+    (stage / bundle.CURVES).write_text(json.dumps({"student": position.curves}), encoding="utf-8")
+    if recipe.export.float32:
+        measured = measure_precisions(stage, list(job.valid), outputs)
+        chosen = {"precision": choose_precision(measured), "made": made | {"precisions": measured}}
+        write_manifest(stage, manifest.model_copy(update=chosen))

@@ -1,0 +1,41 @@
+"""Builds a converted model's bundle from its adapters and its base weights.
+
+    python -m firstword.pipeline.rebuild SOURCE BASE OUT
+
+`firstword.load` runs it in a process of its own, so that a server is not left holding PyTorch and its memory.
+"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from pathlib import Path
+
+from firstword.export.adapters import converted_network, read_adapters
+from firstword.export.converted import describe, write_bundle
+from firstword.files import staged
+from firstword.runtime import bundle
+from firstword.runtime.errors import FirstwordError
+from firstword.teachers.parakeet import ParakeetTeacher
+from firstword.training.convert_recipe import ConvertRecipe
+
+
+def rebuild(source: Path, base: Path, out: Path) -> None:
+    """`source` is a bundle without its graphs."""
+    stored = bundle.read_manifest(source, bundle.AsrManifest)
+    recipe, offline = ConvertRecipe.model_validate(stored.made["recipe"]), ParakeetTeacher(str(base)).network
+    adapters = read_adapters(source / bundle.ADAPTERS)
+    network = converted_network(offline, recipe.chunking(offline.config.frame_ms), recipe.rank, adapters)
+    manifest = describe(network, stored.tokens, stored.timing.flush_ms, stored.decoding, stored.made, stored.licences)
+    with staged(out) as stage:
+        shutil.copytree(source, stage, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(bundle.BASE))
+        stage.chmod(0o755)  # the installed package may be read-only
+        write_bundle(stage, network, manifest)
+
+
+if __name__ == "__main__":
+    try:
+        rebuild(*map(Path, sys.argv[1:]))
+    except (FirstwordError, OSError) as error:
+        print(error)
+        sys.exit(1)
