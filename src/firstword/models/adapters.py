@@ -13,8 +13,8 @@ from torch.nn.utils import parametrize
 
 from firstword.models.conformer import WindowTaps
 
-_FIRST_DOWN = 0.2
-_PACE, _TAP_PACE = 0.1, 0.4
+_FIRST_DOWN = 0.5
+_PACE, _TAP_PACE = 0.3, 1.0
 
 
 class LowRank(nn.Module):

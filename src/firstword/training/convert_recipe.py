@@ -43,8 +43,8 @@ class ConvertDistill(Settings):
     tab_ms: WindowMs = 160
     min_delay_ms: WindowMs = 0
     direction: Direction = "teacher_student"
-    ctc_weight: NonNegativeFloat = 0.5
-    hidden_weight: NonNegativeFloat = 1.0
+    ctc_weight: NonNegativeFloat = 1.5
+    hidden_weight: NonNegativeFloat = 4.0
     hidden_every: PositiveInt = 3
 
     @model_validator(mode="after")
@@ -65,7 +65,7 @@ class ConvertRecipe(Settings):
     augment: Augment = Augment()
     distill: ConvertDistill = ConvertDistill()
     train: Train = Train(
-        steps=300, batch_seconds=20.48, learning_rate=0.02, warmup_steps=10, weight_decay=0, clip=1, validations=3,
+        steps=330, batch_seconds=10.24, learning_rate=0.007, warmup_steps=10, weight_decay=0, clip=1, validations=4,
         average=1,
     )  # fmt: skip
     export: Export = Export()
