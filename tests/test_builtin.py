@@ -1,16 +1,26 @@
+import json
+import os
 import random
 
 import pytest
 import soundfile
-from helpers import noise, play
+import torch
+from helpers import noise, play, run_firstword
 
 import firstword
 from firstword.data.corpus import read_corpus
 from firstword.data.utterance import Utterance
 from firstword.evaluation.kws_results import confusion_matrix
+from firstword.export.adapters import read_adapters
+from firstword.first_use import Base
 from firstword.loading import BUILT_IN
+from firstword.models.adapters import adapt
+from firstword.models.attention import Chunking
+from firstword.models.config import ParakeetConfig
+from firstword.models.parakeet import Streaming
+from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
-from firstword.training.recipe_files import load_kws_recipe
+from firstword.training.recipe_files import load_asr_recipe, load_kws_recipe
 
 
 @pytest.mark.parametrize("name", ["commands", "computer"])
@@ -22,6 +32,32 @@ def test_a_built_in_model_is_small_calibrated_credited_and_made_by_its_recipe(na
     recipe = load_kws_recipe(name).model_dump(mode="json", exclude={"data": {"workers"}, "teacher": {"model"}})
     assert model.manifest.made["recipe"] == recipe
     assert model.manifest.licences == recipe["licences"] != []
+
+
+def test_en_is_small_credited_made_by_its_recipe_and_fits_its_base():
+    folder = BUILT_IN / "en"
+    manifest, base = bundle.read_manifest(folder), Base.model_validate_json((folder / bundle.BASE).read_bytes())
+    assert sum(file.stat().st_size for file in folder.iterdir()) <= 30_000_000
+    assert manifest.made["recipe"] == load_asr_recipe("en", ["adapters.start=quick"]).model_dump(mode="json")
+    assert base.repo == manifest.made["teacher"]["name"]
+    assert base.files["model.safetensors"].bytes > 4 * 0.99 * manifest.parameters
+    for credit in "NVIDIA", "LibriSpeech", "CC BY 4.0":
+        assert credit in (folder / "README.md").read_text()
+        assert credit in " ".join(manifest.licences)
+    with torch.device("meta"):
+        network = Streaming(ParakeetConfig.model_validate(manifest.network), Chunking(2, 64, 2))
+        adapt(network, 32)
+    shapes = {name: tensor.shape for name, tensor in read_adapters(folder / bundle.ADAPTERS).items()}
+    assert shapes == {name: tensor.shape for name, tensor in network.state_dict().items()}
+
+
+def test_en_is_the_default_and_is_described_and_refuses_to_rescore_without_being_built(tmp_path):
+    offline = {"env": os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}, "text": True}
+    facts = json.loads(run_firstword("info", "en", "--json", **offline).stdout)
+    assert (facts["chunk_ms"], facts["lookahead_ms"]) == (160, 160)
+    soundfile.write(tmp_path / "a.wav", noise(1600), 16000)
+    refusal = run_firstword("transcribe", tmp_path / "a.wav", "--rescore", **offline).stderr
+    assert refusal == "error: en: this model has no attention decoder for a second pass, so it cannot rescore\n"
 
 
 def test_a_users_bundle_comes_before_a_built_in_one_but_a_folder_of_recordings_does_not(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -63,6 +64,11 @@ def staged(target: Path) -> Iterator[Path]:
         stage.replace(target)
     finally:
         _remove(stage)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def write_text(target: Path, text: str) -> None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
 
+from firstword.files import file_sha256
 from firstword.progress import note
-from firstword.runtime.bundle import ADAPTERS, BASE, MANIFEST
+from firstword.runtime.bundle import ADAPTERS, BASE, ENCODERS, MANIFEST
 from firstword.runtime.errors import FirstwordError, first_line
 
 _TRAINING_PACKAGES = ("torch", "transformers", "onnxscript", "accelerate", "sentencepiece")
@@ -33,49 +32,39 @@ class Base(BaseModel):
     bundle_bytes: int
 
 
-def built(source: Path) -> Path:
-    """The finished bundle. Its folder appears whole or not at all, and is named for what it is built from."""
+def cached_folder(source: Path) -> Path:
+    """It is named for what it is built from, so a release with other adapters builds its own."""
     from huggingface_hub import cached_assets_path
 
-    key = hashlib.sha256((source / MANIFEST).read_bytes() + (source / BASE).read_bytes()).hexdigest()[:12]
-    cache = cached_assets_path("firstword", "models")
-    folder = cache / f"{source.name}-{key}"
-    if not (folder / MANIFEST).is_file():
-        if missing := [package for package in _TRAINING_PACKAGES if find_spec(package) is None]:
-            raise FirstwordError(
-                f"{source.name} is built on first use, and that one step needs {missing[0]}; in firstword's folder, "
-                f"run: pip install '.[train]'. Or build it on another machine, and copy its folder to {folder}"
-            )
-        lock = FileLock(cache / f".{source.name}.lock")
-        if not _acquired(lock):
-            note(f"waiting for another firstword to build {source.name}")
-            lock.acquire()
-        try:
-            if not (folder / MANIFEST).is_file():
-                _build(source, folder)
-        finally:
-            lock.release()
-    return folder
+    key = hashlib.sha256("".join(file_sha256(source / name) for name in (MANIFEST, BASE, ADAPTERS)).encode())
+    return cached_assets_path("firstword", "models", source.name) / key.hexdigest()[:12]
 
 
-def _acquired(lock: FileLock) -> bool:
-    try:
-        return bool(lock.acquire(blocking=False))
-    except TimeoutError:
-        return False
+def is_whole(folder: Path) -> bool:
+    """A build appears all at once, but someone short of space may delete its large file."""
+    return all((folder / name).is_file() for name in (MANIFEST, ENCODERS["int8"], f"{ENCODERS['int8']}.data"))
 
 
-def _build(source: Path, folder: Path) -> None:
-    base, name = Base.model_validate_json((source / BASE).read_bytes()), source.name
+def built(source: Path) -> Path:
+    """The finished bundle's folder."""
+    folder, name = cached_folder(source), source.name
+    if is_whole(folder):
+        return folder
+    if missing := [package for package in _TRAINING_PACKAGES if find_spec(package) is None]:
+        raise FirstwordError(
+            f"{name} is built on first use, and that one step needs {missing[0]}; in firstword's folder, "
+            f"run: pip install '.[train]'. Or build it on another machine, and copy its folder to {folder}"
+        )
+    base = Base.model_validate_json((source / BASE).read_bytes())
     weights = _download(base, name, folder)
-    note(f"{name}: merging {ADAPTERS} into them and exporting, which takes a few minutes and 6 GB of memory")
-    shutil.rmtree(folder, ignore_errors=True)  # what is left of a bundle that was partly deleted
-    command = [sys.executable, "-P", "-m", "firstword.pipeline.rebuild", source, weights, folder]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)  # type: ignore[arg-type]
+    note(f"{name}: merging the adapters and exporting, which takes a few minutes and 5 GB of memory")
+    command = [sys.executable, "-P", "-m", "firstword.pipeline.rebuild", str(source), str(weights), str(folder)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         reason = done.stdout.strip() or ("it was killed, perhaps for memory" if done.returncode < 0 else "see above")
         raise FirstwordError(f"{name} could not be built ({reason.splitlines()[-1]}); the next use tries again")
     note(f"{name}: ready. It no longer needs the download: `hf cache rm model/{base.repo}` frees that space")
+    return folder
 
 
 def _download(base: Base, name: str, folder: Path) -> Path:
@@ -91,10 +80,9 @@ def _download(base: Base, name: str, folder: Path) -> Path:
             path = Path(hf_hub_download(base.repo, file, revision=base.revision))
         except Exception as error:  # the hub client's network errors share no base class
             raise FirstwordError(f"{name}: cannot download {file} of {base.repo} ({first_line(error)})") from error
-        with path.open("rb") as content:
-            if hashlib.file_digest(content, "sha256").hexdigest() != facts.sha256:
-                raise FirstwordError(
-                    f"{name}: {file} of {base.repo} is not the file that it was trained on (its SHA-256 differs); "
-                    f"delete {path.resolve()} and try again"
-                )
+        if file_sha256(path) != facts.sha256:
+            raise FirstwordError(
+                f"{name}: {file} of {base.repo} is not the file that it was trained on (its SHA-256 differs); "
+                f"delete {path.resolve()} and try again"
+            )
     return path.parent

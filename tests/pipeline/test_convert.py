@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from firstword.export.adapters import converted_network, read_adapters
 from firstword.export.parity import probe_audio
 from firstword.export.sherpa import export_sherpa
 from firstword.models.attention import Chunking
+from firstword.models.parakeet import Streaming
 from firstword.pipeline.convert import convert
 from firstword.pipeline.job import Job
 from firstword.runtime.bundle import ADAPTERS, read_manifest
@@ -112,14 +114,51 @@ def test_training_lowers_the_loss_and_leaves_the_teacher_alone(corpus, parakeet,
     assert torch.equal(task._teacher.log_probs(noise(16000)), taught)
 
 
-def test_batches_resume_where_they_stopped_across_an_epoch(corpus, parakeet, tmp_path):
+def test_a_stopped_run_ends_with_the_same_weights_across_an_epoch(corpus, parakeet, tmp_path):
     """FAULTS 11."""
-    task = task_of(job_of(corpus, tmp_path), parakeet)
-    whole = [batch for batch, _ in zip(task.batches(0, 0), range(14), strict=False)]
-    assert whole[-1][0] > 0
-    for (*place, batch), (*again, resumed) in zip(whole[2:], task.batches(0, 2), strict=False):
-        assert place == again
-        assert all(map(torch.equal, batch, resumed))
+    job = job_of(corpus, tmp_path, "train.validations=4", steps=12)
+    whole, stopped, resumed = (task_of(job, parakeet) for _ in range(3))
+    assert Trainer("student", whole, job.recipe.train, 0, tmp_path / "a", latest=True).run().epoch > 0
+    batches = stopped.batches
+    stopped.batches = lambda *place: itertools.islice(batches(*place), 4)
+    with pytest.raises(StopIteration):
+        Trainer("student", stopped, job.recipe.train, 0, tmp_path / "b", latest=True).run()
+    position = Trainer("student", resumed, job.recipe.train, 0, tmp_path / "b", latest=True).run()
+    assert [step for _, step in position.best] == [12]
+    torch.testing.assert_close(resumed.student.state_dict(), whole.student.state_dict(), atol=0, rtol=0)
+
+
+def test_the_students_frames_are_the_teachers_behind_a_prelude(parakeet):
+    teacher = ParakeetTeacher(str(parakeet)).network
+    student, click = Streaming.of(teacher, Chunking(2, 8, 2)), torch.zeros(1, 25600)
+    click[0, 9000:9160] = torch.tensor(noise(160))
+    theirs = teacher.features(click)
+    ours = student.features(torch.nn.functional.pad(click, (PRELUDE_SAMPLES, 0)))[:, PRELUDE_SAMPLES // 160 :]
+    assert ours.shape[1] == 7 + theirs.shape[1] + 16
+    assert ours.sum(2).argmax() == 7 + theirs.sum(2).argmax()
+    torch.testing.assert_close(
+        student.subsampling(torch.nn.functional.pad(theirs, (0, 0, 7, 0)))[:, 1:], teacher.subsampling(theirs)[:, 1:]
+    )
+
+
+@pytest.mark.parametrize(("depth", "every", "matched"), [(1, 3, 1), (0.5, 1, 0)])
+def test_only_the_matched_blocks_and_those_below_learn_from_hidden_states(
+    corpus, parakeet, tmp_path, depth, every, matched
+):
+    task = task_of(job_of(corpus, tmp_path, f"distill.hidden_depth={depth}", f"distill.hidden_every={every}"), parakeet)
+    task.objective(next(task.batches(0, 0))[2])["hidden"].backward()
+    assert [block.after.output.up.grad is not None for block in task.student.encoder.blocks] == [True, bool(matched)]
+
+
+def test_an_excerpt_with_no_speech_teaches_the_blank(corpus, parakeet, tmp_path):
+    """FAULTS 16. This random teacher hears tokens in silence."""
+    job = job_of(corpus, tmp_path, "augment.speechless_share=1", "train.learning_rate=0.1", steps=24)
+    task = task_of(job, parakeet)
+    task._teacher.network.head.bias[0] -= 4  # the student shares it
+    quiet = [np.zeros(64000, np.float32), np.full(64000, 0.05, np.float32), noise(64000, level=0.001)]
+    assert all(masked(task.student, samples).argmax(1).any() for samples in quiet)
+    Trainer("student", task, job.recipe.train, 0, tmp_path, latest=True).run()
+    assert not any(masked(task.student, samples).argmax(1).any() for samples in quiet)
 
 
 def test_full_fine_tuning_of_one_long_recording_with_no_lookahead_gives_a_bundle(parakeet, tmp_path):
@@ -191,6 +230,8 @@ def test_options_that_do_not_go_together_are_refused(corpus, tmp_path, options, 
 
 def test_a_users_recipe_is_a_conversion_by_its_base(tmp_path):
     (tmp_path / "a.yaml").write_text("base: Convert\nstreaming.lookahead_ms: 0")
+    with pytest.raises(FirstwordError, match="`base: convert`"):
+        load_asr_recipe("small", ["adapters.rank=8"])
     (tmp_path / "b.yaml").write_text("base: a.yaml\ndistill: {tab_ms: 320}")
     recipe = load_asr_recipe(str(tmp_path / "b.yaml"), steps=7)
     assert isinstance(recipe, ConvertRecipe)
@@ -204,5 +245,6 @@ def test_unreadable_and_silent_recordings_do_not_stop_a_conversion(parakeet, tmp
         soundfile.write(audio / f"silent{index}.wav", np.zeros(48000), 16000)
     task = task_of(job_of(audio, tmp_path), parakeet)
     for (_, _, batch), _ in zip(task.batches(0, 0), range(12), strict=False):
-        assert task.objective(batch)["loss"].isfinite()
+        task.objective(batch)["loss"].backward()
+    assert all(parameter.grad.isfinite().all() for parameter in task.objective.parameters())
     assert "1 unreadable" in capfd.readouterr().err

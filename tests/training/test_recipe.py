@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
+from firstword.training.convert_recipe import ConvertRecipe
 from firstword.training.kws_recipe import KwsRecipe
 from firstword.training.recipe import Recipe
 from firstword.training.recipe_files import BUILT_IN, load_kws_recipe, load_recipe
@@ -69,7 +70,7 @@ def test_any_setting_gives_a_recipe_or_one_line(key, value):
     assert isinstance(outcome, Recipe) or "\n" not in outcome
 
 
-@pytest.mark.parametrize("kind", [Recipe, KwsRecipe])
+@pytest.mark.parametrize("kind", [Recipe, ConvertRecipe, KwsRecipe])
 def test_the_docs_explain_every_key(kind):
     page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
     for section, value in kind().model_dump().items():

@@ -13,9 +13,7 @@ Train = Annotated[
     list[Path], Option(metavar="DATA", help="A folder of audio, LibriSpeech, AISHELL-1 or a data.list. May repeat.")
 ]
 Valid = Annotated[Path | None, Option(metavar="DATA", help="Without it, 5% of --train is held out.")]
-RecipeName = Annotated[
-    str, Option(metavar="NAME_OR_FILE", help="convert, tiny, small, another built-in, or a YAML file.")
-]
+RecipeName = Annotated[str, Option(metavar="NAME_OR_FILE", help="tiny, small, u2pp, another built-in, or a YAML file.")]
 
 
 def distill_asr(
@@ -32,7 +30,10 @@ def distill_asr(
     alignments: Alignments = None,
     as_json: Json = False,
 ) -> None:
-    """Distil a streaming recogniser, or convert the teacher into one. Writes DIR/model and DIR/report.html."""
+    """Distil a streaming recogniser. Writes DIR/model and DIR/report.html.
+
+    With --recipe convert, a Parakeet --teacher itself is made to stream, and the audio needs no transcripts.
+    """
     from firstword.pipeline.job import Job
     from firstword.training.recipe import Recipe
     from firstword.training.recipe_files import load_asr_recipe

@@ -27,9 +27,10 @@ class Augment(Settings):
     microphone_share: float = Field(0.1, ge=0, le=1)
     telephone_share: float = Field(0.1, ge=0, le=1)
     noise_share: float = Field(0.25, ge=0, le=1)
-    snr_db: Range = (5.0, 25.0)
+    snr_db: Range = (5.0, 22.0)
     gain_db: NonNegativeFloat = 4.0
     pause_share: float = Field(0.1, ge=0, le=1)
+    speechless_share: float = Field(0.025, ge=0, le=1)
     prelude_share: float = Field(0.4, ge=0, le=1)
 
 
@@ -69,7 +70,8 @@ def make_excerpt(
     """`pieces` in turn, with pauses, up to `length` samples."""
     clean, gains, recorded = np.zeros(length, np.float32), np.ones(length, np.float32), np.zeros(length, bool)
     level, at = rms(pieces[0]), 0
-    for piece in pieces:
+    speechless = rng.random() < augment.speechless_share
+    for piece in [] if speechless else pieces:
         if rng.random() < augment.pause_share:
             at += int(rng.uniform(0, min(length / 3, 3 * SAMPLE_RATE)))
         elif at and rng.random() < 0.5:
@@ -84,7 +86,7 @@ def make_excerpt(
     if has_prelude and rng.random() < 0.6:
         before = one_of(pieces, rng)
         prelude = np.resize(before, PRELUDE_SAMPLES) * np.float32(level / rms(before) * 10 ** rng.uniform(-0.5, 0.5))
-    varied = _degraded(np.concatenate([prelude, clean * gains]), level, has_prelude, augment, noises, rng)
+    varied = _degraded(np.concatenate([prelude, clean * gains]), level, has_prelude or speechless, augment, noises, rng)
     varied[:PRELUDE_SAMPLES] *= has_prelude
     return Excerpt(clean, recorded, varied)
 
@@ -100,9 +102,10 @@ def _degraded(
     if rng.random() < augment.noise_share:
         snr_db = rng.uniform(*augment.snr_db)
         speech = speech + acoustics.looped(one_of(noises, rng), length, rng) * np.float32(level * 10 ** (-snr_db / 20))
-    elif hiss and rng.random() < 0.7:
+    elif hiss and rng.random() < 0.8:
         faint = np.float32(level * 10 ** (-rng.uniform(30, 55) / 20))
-        speech = speech + (acoustics.looped(one_of(noises, rng), length, rng) + 30 * rng.random() ** 8) * faint
+        offset = np.float32(10 ** rng.uniform(0, 3) if rng.random() < 0.2 else 0)  # some sound cards add one
+        speech = speech + (acoustics.looped(one_of(noises, rng), length, rng) + offset) * faint
     if rng.random() < augment.microphone_share:
         speech = acoustics.played(speech, length, acoustics.microphone(length, 10.0, rng))
     if rng.random() < augment.telephone_share:

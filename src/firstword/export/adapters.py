@@ -14,6 +14,8 @@ from firstword.models.attention import Chunking
 from firstword.models.parakeet import Offline, Streaming
 from firstword.runtime.errors import FirstwordError, first_line
 
+_FORMAT = {"format_version": "1"}
+"""It covers the units in models/adapters.py and the constants of the running norm, which give the numbers meaning."""
 _SCALE = ".scale"
 _SHORTEST_ROW = 256  # shorter rows share one scale
 
@@ -25,15 +27,18 @@ def save_adapters(student: nn.Module, path: Path) -> None:
         rows = len(parameter) if parameter[0].numel() >= _SHORTEST_ROW else 1
         integers, tensors[name + _SCALE] = as_int8(parameter.detach().reshape(rows, -1))
         tensors[name] = integers.view(parameter.shape)
-    path.write_bytes(safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()}))
+    path.write_bytes(safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()}, _FORMAT))
 
 
 def read_adapters(path: Path) -> dict[str, Tensor]:
     """The state of an adapted network."""
     try:
-        tensors = safetensors.torch.load_file(path)
+        with safetensors.safe_open(path, "pt") as file:
+            stored, tensors = file.metadata(), {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except (OSError, safetensors.SafetensorError) as error:
         raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error
+    if stored != _FORMAT:
+        raise FirstwordError(f"{path}: not adapters that this firstword reads; they may be from a later one")
     for name in [name.removesuffix(_SCALE) for name in tensors if name.endswith(_SCALE)]:
         scale = tensors.pop(name + _SCALE)
         tensors[name] = (tensors[name].view(len(scale), -1) * scale).view(tensors[name].shape)

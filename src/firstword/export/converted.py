@@ -98,14 +98,15 @@ def describe(
     licences: Sequence[str] = (),
 ) -> bundle.AsrManifest:
     config, (chunk, left, _) = network.config, network.chunking
+    with torch.device("meta"):
+        plain = Streaming(config, network.chunking)  # what adapters left frozen is no parameter of `network`
     statistics = bundle.State(name=_STATISTICS, layers=1, shape=[2 + config.mels], ring=False)
     return bundle.AsrManifest(
-        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        parameters=sum(parameter.numel() for parameter in plain.parameters()),
         front_end=bundle.FrontEnd(
             features=f"nemo-fbank-{config.mels}",
             left_samples=network.left_samples,
             right_samples=network.right_samples,
-            start="silence",
         ),
         timing=bundle.Timing(
             frame_ms=config.frame_ms,
@@ -143,7 +144,7 @@ def write_bundle(folder: Path, network: Streaming, manifest: bundle.AsrManifest,
         )
     steps = max(3 * network.chunking.left_frames // (2 * network.chunking.chunk_frames), 16)  # so that the ring wraps
     audio = probe_audio(3, steps * manifest.step_samples)
-    check_steps(folder, audio, network(network.features(torch.from_numpy(audio))))
+    check_steps(folder, precisions, audio, network(network.features(torch.from_numpy(audio))))
 
 
 def _lowered(network: Streaming, int8: bool) -> Streaming:

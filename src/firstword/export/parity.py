@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -44,14 +45,14 @@ def check_bundle(folder: Path, network: Network) -> None:
     audio = probe_audio(3, STEPS * manifest.step_samples)
     features = network.features(with_margins(torch.from_numpy(audio)))
     output = network(features, chunking_of(manifest))
-    check_steps(folder, audio, output)
+    check_steps(folder, bundle.ENCODERS, audio, output)
     if network.decoder is not None:
         _check_second_pass(folder, network.decoder, output.encoded[:1, :50], network.config.classes)
 
 
-def check_steps(folder: Path, audio: Floats, masked: Output) -> None:
+def check_steps(folder: Path, precisions: Iterable[bundle.Precision], audio: Floats, masked: Output) -> None:
     manifest = bundle.read_manifest(folder)
-    for precision in bundle.precisions(folder):
+    for precision in precisions:
         name = bundle.ENCODERS[precision]
         engine = Engine(bundle.open_graph(folder / name, torch.get_num_threads()), manifest)
         for batch in 1, 3:

@@ -20,7 +20,7 @@ from firstword.evaluation.results import Results, evaluate
 from firstword.export.adapters import converted_network, read_adapters, save_adapters
 from firstword.export.bundle import write_manifest
 from firstword.export.converted import describe, write_bundle
-from firstword.files import staged
+from firstword.files import file_sha256, staged
 from firstword.loading import source_folder
 from firstword.pipeline.job import Job
 from firstword.pipeline.precision import choose_precision, measure_precisions
@@ -49,13 +49,14 @@ def convert(job: Job[ConvertRecipe], name: str, noise: Sequence[Path] = (), alig
     teacher = ParakeetTeacher(name)
     job.recipe.chunking(teacher.network.config.frame_ms)
     start = _starting_point(job.recipe, teacher)
-    with job.claim("distill asr", teacher, {"--noise": digest(noises)}):
+    inputs = {"--noise": digest(noises), "the adapters to start from": file_sha256(start)[:12] if start else "none"}
+    with job.claim("distill asr", teacher, inputs):
         teacher.ready(job.recipe.train.precision)
         outputs = TeacherOutputs(teacher, job.out / "teacher-cache.sqlite")
         if not (job.out / "model").exists():
             with staged(job.out / "model") as stage:
                 stage.mkdir()
-                state, position = _train(job, teacher, list(noises), start, stage)
+                state, position = _train(job, teacher, list(noises), start and read_adapters(start), stage)
                 gc.collect()
                 _export(job, ParakeetTeacher(name), state, position, stage, outputs)
         results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)
@@ -63,7 +64,7 @@ def convert(job: Job[ConvertRecipe], name: str, noise: Sequence[Path] = (), alig
         return results
 
 
-def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> dict[str, Tensor] | None:
+def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | None:
     if recipe.adapters.start is None:
         return None
     folder, subject = source_folder(recipe.adapters.start), f"adapters.start={recipe.adapters.start}"
@@ -81,7 +82,7 @@ def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> dict[str
     ]:
         if was != now:
             raise FirstwordError(f"{subject}: it has {key}={was}, and this run {now}; they must be the same")
-    return read_adapters(folder / bundle.ADAPTERS)
+    return folder / bundle.ADAPTERS
 
 
 def _train(
@@ -94,10 +95,8 @@ def _train(
     """Low-rank adapters come back as they were stored, so that their file gives this same bundle again."""
     recipe, rng = job.recipe, np.random.default_rng(0)
     recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
-    task = Conversion(recipe, job.train, list(job.valid), teacher, recorded + coloured_noises(rng))
-    if start is not None:
-        task.student.load_state_dict(start)
-    position = Trainer("student", task, recipe.train, recipe.seed, job.out).run()
+    task = Conversion(recipe, job.train, list(job.valid), teacher, recorded + coloured_noises(rng), start)
+    position = Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
     if recipe.rank is None:
         return task.student.state_dict(), position
     save_adapters(task.student, stage / bundle.ADAPTERS)

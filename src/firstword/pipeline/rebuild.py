@@ -11,9 +11,12 @@ import shutil
 import sys
 from pathlib import Path
 
+from filelock import FileLock
+
 from firstword.export.adapters import converted_network, read_adapters
 from firstword.export.converted import describe, write_bundle
 from firstword.files import staged
+from firstword.first_use import is_whole
 from firstword.runtime import bundle
 from firstword.runtime.errors import FirstwordError
 from firstword.teachers.parakeet import ParakeetTeacher
@@ -21,16 +24,24 @@ from firstword.training.convert_recipe import ConvertRecipe
 
 
 def rebuild(source: Path, base: Path, out: Path) -> None:
-    """`source` is a bundle without its graphs."""
+    """`source` is a bundle without its graphs. The lock is held here, as this process may outlive its parent."""
+    with FileLock(out.with_name(f".{out.name}.lock")):
+        if not is_whole(out):
+            shutil.rmtree(out, ignore_errors=True)
+            _build(source, base, out)
+
+
+def _build(source: Path, base: Path, out: Path) -> None:
     stored = bundle.read_manifest(source, bundle.AsrManifest)
     recipe, offline = ConvertRecipe.model_validate(stored.made["recipe"]), ParakeetTeacher(str(base)).network
     adapters = read_adapters(source / bundle.ADAPTERS)
     network = converted_network(offline, recipe.chunking(offline.config.frame_ms), recipe.rank, adapters)
     manifest = describe(network, stored.tokens, stored.timing.flush_ms, stored.decoding, stored.made, stored.licences)
     with staged(out) as stage:
-        shutil.copytree(source, stage, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(bundle.BASE))
-        stage.chmod(0o755)  # the installed package may be read-only
         write_bundle(stage, network, manifest)
+        for path in source.iterdir():
+            if path.is_file() and path.name not in (bundle.MANIFEST, bundle.BASE):
+                shutil.copyfile(path, stage / path.name)
 
 
 if __name__ == "__main__":
@@ -39,3 +50,5 @@ if __name__ == "__main__":
     except (FirstwordError, OSError) as error:
         print(error)
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

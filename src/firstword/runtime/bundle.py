@@ -41,8 +41,11 @@ class FrontEnd(_Part):
     features: str
     left_samples: NonNegativeInt
     right_samples: NonNegativeInt
-    start: Literal["mirror", "silence"] = "mirror"
-    """What fills the first left margin: the audio's start backwards, as in Kaldi, or zeros."""
+
+    @property
+    def is_nemo(self) -> bool:
+        """A converted model's. Its first left margin is zeros; the others mirror the audio's start, as Kaldi does."""
+        return self.features.startswith("nemo-")
 
 
 class Timing(_Part):
@@ -119,7 +122,7 @@ class AsrManifest(Manifest):
 
     @property
     def is_converted(self) -> bool:
-        return self.front_end.features.startswith("nemo-")
+        return self.front_end.is_nemo
 
 
 class Threshold(_Part):

@@ -13,7 +13,7 @@ class Windows:
     def __init__(self, manifest: Manifest) -> None:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
         self._step, self._window, self._flush = manifest.step_samples, manifest.window_samples, manifest.flush_samples
-        self._mirrors = manifest.front_end.start == "mirror"
+        self._mirrors = not manifest.front_end.is_nemo
         self._resampler: Resampler | None = None
         self._buffer = np.zeros(self._left, np.float32)
         self._received = 0

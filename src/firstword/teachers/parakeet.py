@@ -63,10 +63,12 @@ class ParakeetTeacher:
     def ready(self, precision: str) -> None:
         """Move to the training device, with the matrices in the type that they will be multiplied in."""
         device = PartialState().device
-        if use_bfloat16(precision, device.type):
-            for layer in self.network.modules():
-                if isinstance(layer, torch.nn.Linear):
-                    layer.weight.data = layer.weight.data.bfloat16()
+        halved = use_bfloat16(precision, device.type)
+        for layer in self.network.modules():
+            for name, weight in layer.named_parameters(recurse=False):
+                is_matrix = isinstance(layer, torch.nn.Linear) and name == "weight"
+                # Copied even where nothing changes: one view would keep all of the mapped checkpoint in memory.
+                weight.data = weight.data.to(device, torch.bfloat16 if halved and is_matrix else None, copy=True)
         self.network.to(device)
 
     @torch.no_grad()

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from firstword.data.acoustics import one_of
 from firstword.data.excerpts import Excerpt, make_excerpt, plan_epoch
@@ -21,6 +21,7 @@ from firstword.models.parakeet import Streaming
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 from firstword.runtime.text import Speller
+from firstword.teachers.base import fingerprint
 from firstword.teachers.parakeet import ParakeetTeacher
 from firstword.teachers.retime import spikes
 from firstword.training.convert_objective import ConvertObjective, Excerpts
@@ -37,8 +38,9 @@ class Conversion:
         valid: Sequence[Utterance],
         teacher: ParakeetTeacher,
         noises: Sequence[NDArray[np.float16]],
+        start: dict[str, Tensor] | None = None,
     ) -> None:
-        """The student shares the matrices of the teacher, which must be `ready`."""
+        """The student shares the matrices of the teacher, which must be `ready`. `start` is an earlier run's state."""
         self._recipe, self._train, self._valid, self._teacher, self._noises = recipe, train, valid, teacher, noises
         offline = teacher.network
         self._speller, self._device = Speller(teacher.tokenizer.tokens), offline.head.weight.device
@@ -48,7 +50,12 @@ class Conversion:
         self.student.to(self._device)
         chunk_samples = recipe.streaming.chunk_ms * SAMPLE_RATE // 1000
         self._length = max(round(recipe.data.excerpt_s * SAMPLE_RATE / chunk_samples), 1) * chunk_samples
-        self._fit_norm()
+        self._seed = [recipe.seed]
+        if start is None:
+            self._fit_norm()
+        else:
+            self.student.load_state_dict(start)
+            self._seed.append(int(fingerprint(self.student, ""), 16))  # or it would hear that run's excerpts again
         self.objective: nn.Module = ConvertObjective(self.student, offline, recipe.distill)
 
     def _fit_norm(self) -> None:
@@ -68,10 +75,10 @@ class Conversion:
         recipe, excerpt_s = self._recipe, self._length / SAMPLE_RATE
         rows = max(round(recipe.train.batch_seconds / excerpt_s), 1)
         for current in itertools.count(epoch):
-            plan = plan_epoch(self._train, excerpt_s, np.random.default_rng([recipe.seed, current]))
+            plan = plan_epoch(self._train, excerpt_s, np.random.default_rng([*self._seed, current]))
             left_out = LeftOut("training", sum(map(len, plan)))
             for index in range(batch if current == epoch else 0, -(-len(plan) // rows)):
-                rng = np.random.default_rng([recipe.seed, current, index])
+                rng = np.random.default_rng([*self._seed, current, index])
                 members = [plan[(index * rows + row) % len(plan)] for row in range(rows)]
                 made = [excerpt for spans in members if (excerpt := self._excerpt(spans, rng, left_out))]
                 left_out.report()
@@ -119,5 +126,5 @@ class Conversion:
             for utterance, samples in zip(self._valid, self._valid_audio, strict=True)
         ]
 
-    def _text(self, log_probs: torch.Tensor) -> str:
+    def _text(self, log_probs: Tensor) -> str:
         return self._speller.text(spikes(log_probs.argmax(1).cpu().numpy())[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
@@ -16,8 +17,11 @@ from firstword.losses import delayed_kd
 from firstword.models.conformer import Conformer
 from firstword.models.frontend import HOP
 from firstword.models.parakeet import Offline, Streaming
+from firstword.runtime.text import BLANK
 from firstword.teachers.retime import spikes
 from firstword.training.convert_recipe import ConvertDistill
+
+_NEVER = -20.0
 
 
 class Excerpts(NamedTuple):
@@ -39,9 +43,11 @@ class ConvertObjective(nn.Module):
     def forward(self, batch: Excerpts) -> dict[str, Tensor]:
         (teacher,), student, settings = self._frozen, self.student, self._settings
         clean, recorded, varied = send_to_device(batch, teacher.head.weight.device)
-        with torch.no_grad(), _hidden_states(teacher.encoder, settings.hidden_every) as wanted:
+        with torch.no_grad(), _hidden_states(teacher.encoder, settings) as wanted:
             targets = teacher(teacher.features(clean, recorded[:, ::HOP])).log_probs
-        with _hidden_states(student.encoder, settings.hidden_every) as states:
+            spoken = recorded[:, :: student.frame_samples, None]
+            targets = _blank_in_pauses(targets, spoken)
+        with _hidden_states(student.encoder, settings) as states:
             log_probs = student(student.features(varied)[:, PRELUDE_SAMPLES // HOP :]).log_probs
 
         rows, frames, _ = targets.shape
@@ -58,18 +64,36 @@ class ConvertObjective(nn.Module):
         }
         loss = losses["distill"] + settings.ctc_weight * losses["ctc"]
         if settings.hidden_weight:
-            spoken = recorded[:, :: student.frame_samples, None]  # a made-up pause has no true hidden state
             errors = [
                 _relative_error(student.chunking.kept(state).float(), target.float(), spoken)
                 for state, target in zip(states, wanted, strict=True)
             ]
             losses["hidden"] = torch.stack(errors).mean()
             loss = loss + settings.hidden_weight * losses["hidden"]
-        return {"loss": loss, **losses}
+        return {"loss": loss, **losses, "lag_ms": frame_ms * _lag(log_probs, targets)}
+
+
+def _lag(student: Tensor, teacher: Tensor) -> Tensor:
+    """The mean frames from each of the teacher's tokens to where the student, nearby, is surest of it. For the log."""
+    tokens = teacher.argmax(2)
+    b, t = (tokens != BLANK).nonzero(as_tuple=True)
+    shifts = torch.arange(-1, 5, device=t.device)
+    nearby = student.detach()[b[:, None], (t[:, None] + shifts).clamp(0, student.shape[1] - 1), tokens[b, t, None]]
+    return shifts[nearby.argmax(1)].sum() / max(len(t), 1)
+
+
+def _blank_in_pauses(log_probs: Tensor, spoken: Tensor) -> Tensor:
+    """Whatever the teacher makes of digital silence, nothing was said in it. A token may spill two frames into it."""
+    near = F.max_pool1d(spoken.float().mT, 5, 1, 2).mT > 0
+    blank = torch.where(torch.arange(log_probs.shape[2], device=near.device) == BLANK, 0.0, _NEVER)
+    return torch.where(near, log_probs, blank)
 
 
 def _relative_error(state: Tensor, target: Tensor, counted: Tensor) -> Tensor:
-    """The squared error over the target's variance, for each of (B, T, width) by itself; the mean of them."""
+    """The squared error over the target's variance, for each of (B, T, width) by itself; the mean of them.
+
+    A made-up pause has no true hidden state, and is not `counted`.
+    """
     mean = (target * counted).sum(1, keepdim=True) / counted.sum(1, keepdim=True).clamp(min=1)
     error, variance = (((tensor - target).square() * counted).sum((1, 2)) for tensor in (state, mean))
     # An excerpt of pure silence has next to no variance; its size then sets the scale.
@@ -77,10 +101,11 @@ def _relative_error(state: Tensor, target: Tensor, counted: Tensor) -> Tensor:
 
 
 @contextmanager
-def _hidden_states(encoder: Conformer, every: int) -> Iterator[list[Tensor]]:
-    """Collects the output of the last block, and of every `every`th before it."""
+def _hidden_states(encoder: Conformer, settings: ConvertDistill) -> Iterator[list[Tensor]]:
+    """Collects the output of the deepest block that is matched, and of those at even steps before it."""
+    deepest = math.ceil(settings.hidden_depth * len(encoder.blocks))
     states: list[Tensor] = []
     with ExitStack() as hooks:
-        for block in list(encoder.blocks)[::-every]:
+        for block in list(encoder.blocks)[deepest - 1 :: -settings.hidden_every]:
             hooks.enter_context(block.register_forward_hook(lambda _, __, output: states.append(output[0])))
         yield states

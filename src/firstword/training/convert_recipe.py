@@ -46,6 +46,7 @@ class ConvertDistill(Settings):
     ctc_weight: NonNegativeFloat = 1.5
     hidden_weight: NonNegativeFloat = 4.0
     hidden_every: PositiveInt = 3
+    hidden_depth: float = Field(1.0, gt=0, le=1)
 
     @model_validator(mode="after")
     def _ordered(self) -> ConvertDistill:

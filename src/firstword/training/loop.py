@@ -53,7 +53,9 @@ def learning_rate(step: int, settings: Train) -> float:
 class Trainer:
     """Every random choice follows from the seed and the step, so a resumed run equals an unbroken one."""
 
-    def __init__(self, name: str, task: Task, settings: Train, seed: int, out: Path) -> None:
+    def __init__(self, name: str, task: Task, settings: Train, seed: int, out: Path, latest: bool = False) -> None:
+        """With `latest`, the last checkpoints are kept and not the best: a small validation set would pick by luck."""
+        self._rank = _by_recency if latest else _by_error
         self._name, self._task, self._settings, self._seed = name, task, settings, seed
         self._logs = out / "logs" / name
         self._checkpoints = Checkpoints(out / "checkpoints" / name)
@@ -95,7 +97,7 @@ class Trainer:
                 if self._is_due(step, settings.validations):
                     point["minutes"] = (at.seconds + time.monotonic() - reports[-1][1]) / 60
                     point |= {f"valid_{key}": value for key, value in self._validate().items()}
-                    at.best = sorted([*at.best, (point["valid_error"], step)], key=_rank)[: settings.average]
+                    at.best = sorted([*at.best, (point["valid_error"], step)], key=self._rank)[: settings.average]
                     self._checkpoints.snapshot(self._task.objective, step)
                 for key, value in point.items():
                     board.add_scalar(key, value, step)
@@ -157,6 +159,10 @@ class Trainer:
         self._task.objective.cpu().eval()
 
 
-def _rank(checkpoint: tuple[float, int]) -> tuple[float, int]:
+def _by_recency(checkpoint: tuple[float, int]) -> tuple[float, int]:
+    return 0, -checkpoint[1]
+
+
+def _by_error(checkpoint: tuple[float, int]) -> tuple[float, int]:
     error, step = checkpoint
     return error, -step

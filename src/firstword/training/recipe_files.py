@@ -112,6 +112,8 @@ def _nested(kind: type[Kind], key: str, value: Any, source: str) -> dict[str, An
             same_ending = [other for other in known if other.endswith(f".{name.rpartition('.')[2]}")]
             close = difflib.get_close_matches(name, same_ending, 1, 0) or difflib.get_close_matches(name, known, 1)
             hint = f"did you mean {close[0]}?" if close else "docs/recipes.md lists the keys"
+            if kind is Recipe and name in _dotted(ConvertRecipe().model_dump()):
+                hint = "it is a conversion's: use --recipe convert, or begin the file with `base: convert`"
             raise FirstwordError(f"{source}: unknown key {name}; {hint}")
     for part in reversed(key.split(".")):
         value = {part: value}

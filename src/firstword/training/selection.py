@@ -49,8 +49,9 @@ def in_pieces(utterances: Sequence[Utterance], purpose: str) -> dict[Utterance, 
     """For a conversion, which needs no transcripts: a long recording is cut up, and its pieces have none."""
     pieces: dict[Utterance, float] = {}
     for utterance, seconds in usable(utterances, purpose, Data(max_seconds=sys.float_info.max), True).items():
-        whole = utterance if seconds <= _LONGEST_PIECE_S else replace(utterance, text=None)
-        pieces.update(equal_pieces(whole, whole.start_s + seconds, _LONGEST_PIECE_S))
+        for piece, length in equal_pieces(utterance, utterance.start_s + seconds, _LONGEST_PIECE_S):
+            is_whole = piece is utterance  # else it gets a name of its own, as the recording's word times are not its
+            pieces[piece if is_whole else replace(piece, id=f"{piece.id}@{piece.start_s:.0f}s", text=None)] = length
     return pieces
 
 

@@ -1,0 +1,59 @@
+"""What one live stream of a converted model costs in CPU time and memory, beside its offline teacher.
+
+    python benchmarks/stream_cost.py MODEL TEACHER CORPUS
+
+Each runs on one thread in a process of its own, on the corpus's first minute. The stream gets 20 ms blocks. The
+teacher, in transformers, gets whole utterances, which is its cheapest use and gives no live text. For Linux.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import time
+from pathlib import Path
+
+import firstword
+from firstword.data.corpus import read_corpus
+from firstword.loading import bundle_folder
+
+BLOCK = 320
+
+
+def cost(name: str, corpus: Path, live: bool) -> tuple[float, float]:
+    """The share of a core, and the process's peak memory in GB."""
+    clips, seconds = [], 0.0
+    for utterance in read_corpus(corpus, "test"):
+        if seconds < 60:
+            clips.append(utterance.load().samples)
+            seconds += len(clips[-1]) / 16000
+    if live:
+        hear = firstword.load(name).stream().accept
+        clips = [clip[at : at + BLOCK] for clip in clips for at in range(0, len(clip), BLOCK)]
+    else:
+        import torch
+
+        from firstword.teachers.opening import open_teacher
+
+        torch.set_num_threads(1)
+        hear = open_teacher(name).log_probs
+    start = time.process_time()
+    for clip in clips:
+        hear(clip)
+    return (time.process_time() - start) / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def main(model: str, teacher: str, corpus: Path) -> None:
+    bundle_folder(model)  # a first use builds it, which is no part of a stream's cost
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        ours, theirs = pool.apply(cost, (model, corpus, True)), pool.apply(cost, (teacher, corpus, False))
+    for name, (share, gigabytes) in (model, ours), (teacher, theirs):
+        ratios = f"to the teacher {share / theirs[0]:.2f} and {gigabytes / theirs[1]:.2f}"
+        print(f"{name:28} {share:.3f} of a core, {gigabytes:.2f} GB; {ratios}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("teacher")
+    parser.add_argument("corpus", type=Path)
+    main(**vars(parser.parse_args()))

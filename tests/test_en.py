@@ -1,0 +1,97 @@
+"""The real `en`. These never download or build it: they run where a first use has."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import noise, play, text_of
+from huggingface_hub import snapshot_download
+from parakeets import masked
+
+import firstword
+from firstword.data.corpus import read_corpus
+from firstword.data.ctm import read_ctm
+from firstword.evaluation.scoring import word_errors
+from firstword.export.adapters import converted_network, read_adapters
+from firstword.first_use import Base, cached_folder, is_whole
+from firstword.loading import BUILT_IN
+from firstword.models.attention import Chunking
+from firstword.runtime import bundle
+from firstword.runtime.text import Speller
+from firstword.teachers.parakeet import ParakeetTeacher
+from firstword.teachers.retime import spikes
+
+pytestmark = pytest.mark.skipif(
+    not is_whole(cached_folder(BUILT_IN / "en")),
+    reason="the tests do not download en; `firstword bench en` builds it",
+)
+
+
+@pytest.fixture(scope="module")
+def en():
+    return firstword.load("en", threads=torch.get_num_threads())
+
+
+@pytest.fixture(scope="module")
+def sentences(speech):
+    """(text, samples, the sample at which the last word ends)."""
+    ends = read_ctm(speech / "alignments/dev-clean-2.ctm")
+    aligned = [each for each in read_corpus(speech / "LibriSpeech/dev-clean-2", "dev") if each.id in ends][::40]
+    return [(each.text.lower(), each.load().samples, round(ends[each.id][-1].end_s * 16000)) for each in aligned]
+
+
+def texts_of(model, clips):
+    streams = [model.stream() for _ in clips]
+    return [text_of(a + b) for a, b in zip(model.accept_many(streams, clips), model.finish_many(streams), strict=True)]
+
+
+def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_chunk(en, sentences):
+    """FAULTS 1. The last word is compared with what the same audio gives when its own ending follows."""
+    cases = [
+        (samples[max(end - 32000 - 320 * n, 0) :], len(samples) - end)
+        for _, samples, end in sentences[:6]
+        for n in range(8)
+    ]
+    whole = texts_of(en, [np.pad(clip, (0, 8000)) for clip, _ in cases])
+    cut = texts_of(en, [clip[: len(clip) - after] for clip, after in cases])
+    assert all(whole)
+    assert sum(a.split()[-1:] != b.split()[-1:] for a, b in zip(whole, cut, strict=True)) <= 2
+    assert cut == texts_of(en, [np.pad(clip[: len(clip) - after], (0, 32000)) for clip, after in cases])
+
+
+def test_real_chunks_give_the_masked_pass(en, sentences):
+    """FAULTS 2, over six times the left context."""
+    base = Base.model_validate_json((BUILT_IN / "en" / bundle.BASE).read_bytes())
+    try:
+        weights = snapshot_download(base.repo, revision=base.revision, local_files_only=True)
+    except OSError:
+        pytest.skip("the base weights are no longer in the cache")
+    adapters = read_adapters(en.folder / bundle.ADAPTERS)
+    network = converted_network(ParakeetTeacher(weights).network, Chunking(2, 64, 2), 32, adapters)
+    audio = np.concatenate([samples for _, samples, _ in sentences])[: 200 * 2560]
+    got, expected = en.engine.run_clips(audio[None])[0][0], masked(network, audio).numpy()
+    assert np.abs(np.exp(got) - np.exp(expected)).sum(1).mean() < 0.03
+    live, whole = (Speller(en.manifest.tokens).text(spikes(each.argmax(1))[0]) for each in (got, expected))
+    assert len(whole.split()) > 50
+    assert word_errors([whole], [live]).rate < 0.03
+
+
+def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_lookahead(en, sentences):
+    """FAULTS 12."""
+    quiet, loud = np.resize(sentences[0][1], 20 * 2560) / 100, noise(20 * 2560, level=0.3)
+    alone = en.engine.run_clips(quiet[None])[0][0]
+    together = en.engine.run_clips(np.stack([loud, quiet, np.concatenate([quiet[: 11 * 2560], loud[11 * 2560 :]])]))[0]
+    np.testing.assert_allclose(np.exp(together[1]), np.exp(alone), atol=0.05)
+    assert np.array_equal(together[2, :20], together[1, :20])
+    assert not np.array_equal(together[2, 20:22], together[1, 20:22])
+
+
+def test_ten_minutes_each_of_zeros_dc_and_faint_noise_give_nothing_and_speech_is_then_heard(en, sentences):
+    """FAULTS 16."""
+    streams, minute = [en.stream() for _ in range(3)], 60 * 16000
+    for seed in range(10):
+        quiet = [np.zeros(minute, np.float32), np.full(minute, 0.05, np.float32), noise(minute, seed, 0.001)]
+        assert en.accept_many(streams, quiet) == [[], [], []]
+    speech = sentences[0][1]
+    during = en.accept_many(streams, [speech + background[: len(speech)] for background in quiet])
+    heard = [text_of(a + b) for a, b in zip(during, en.finish_many(streams), strict=True)]
+    assert word_errors([text_of(play(en, speech))] * 3, heard).rate < 0.15
