@@ -23,7 +23,7 @@ def main(image: Path, models: list[str]) -> None:
         axes.plot(*zip(*points, strict=True), marker="o", label=model)
         axes.annotate(f"{points[-1][1]:.1%}", points[-1], xytext=(0, -14), textcoords="offset points", ha="center")
         before = points[-1][0]
-    axes.set(xlabel="minutes of training", ylabel="validation WER", xlim=(0, None), ylim=(0, None))
+    axes.set(xlabel="minutes of training", ylabel="validation WER", xlim=(0, None), ylim=(0, 1.1 * axes.get_ylim()[1]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(alpha=0.3)
     axes.legend(frameon=False)

@@ -1,6 +1,7 @@
 """A recogniser's WER outside clean read speech, beside its teacher's on the same audio.
 
-    python benchmarks/recognition_conditions.py MODEL TEACHER CORPUS NOISE --every 4
+    pip install '.[train,dev,peers]'
+    python benchmarks/recognition_conditions.py MODEL TEACHER CORPUS NOISE --every 7
 
 Each condition is saved as 16-bit audio would be. The 8 kHz audio comes from SciPy's resampler, not training's. In
 the long stream the recogniser is never reset, and the teacher still hears one utterance at a time.

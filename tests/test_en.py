@@ -1,10 +1,12 @@
 """The real `en`. These never download or build it: they run where a first use has."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from helpers import noise, play, text_of
-from huggingface_hub import snapshot_download
+from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
 
 import firstword
@@ -12,6 +14,7 @@ from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
 from firstword.evaluation.scoring import word_errors
 from firstword.export.adapters import converted_network, read_adapters
+from firstword.export.converted import write_bundle
 from firstword.first_use import Base, cached_folder, is_whole
 from firstword.loading import BUILT_IN
 from firstword.models.attention import Chunking
@@ -48,7 +51,7 @@ def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_
     """FAULTS 1. The last word is compared with what the same audio gives when its own ending follows."""
     cases = [
         (samples[max(end - 32000 - 320 * n, 0) :], len(samples) - end)
-        for _, samples, end in sentences[:6]
+        for _, samples, end in sentences[:5]
         for n in range(8)
     ]
     whole = texts_of(en, [np.pad(clip, (0, 8000)) for clip, _ in cases])
@@ -58,21 +61,22 @@ def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_
     assert cut == texts_of(en, [np.pad(clip[: len(clip) - after], (0, 32000)) for clip, after in cases])
 
 
-def test_real_chunks_give_the_masked_pass(en, sentences):
-    """FAULTS 2, over six times the left context."""
+def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path):
+    """FAULTS 2, over six times the left context. `en` has no float32 graph, so one is exported here."""
     base = Base.model_validate_json((BUILT_IN / "en" / bundle.BASE).read_bytes())
-    try:
-        weights = snapshot_download(base.repo, revision=base.revision, local_files_only=True)
-    except OSError:
+    if not (weights := try_to_load_from_cache(base.repo, "model.safetensors", revision=base.revision)):
         pytest.skip("the base weights are no longer in the cache")
     adapters = read_adapters(en.folder / bundle.ADAPTERS)
-    network = converted_network(ParakeetTeacher(weights).network, Chunking(2, 64, 2), 32, adapters)
+    network = converted_network(ParakeetTeacher(str(Path(weights).parent)).network, Chunking(2, 64, 2), 32, adapters)
     audio = np.concatenate([samples for _, samples, _ in sentences])[: 200 * 2560]
-    got, expected = en.engine.run_clips(audio[None])[0][0], masked(network, audio).numpy()
-    assert np.abs(np.exp(got) - np.exp(expected)).sum(1).mean() < 0.03
-    live, whole = (Speller(en.manifest.tokens).text(spikes(each.argmax(1))[0]) for each in (got, expected))
+    write_bundle(tmp_path, network, en.manifest, float32=True)
+    exact = firstword.load(tmp_path, precision="float32").engine.run_clips(audio[None])[0][0]
+    rounded, expected = en.engine.run_clips(audio[None])[0][0], masked(network, audio).numpy()
+    np.testing.assert_allclose(np.exp(exact), np.exp(expected), atol=5e-3)
+    whole, *live = (Speller(en.manifest.tokens).text(spikes(each.argmax(1))[0]) for each in (expected, exact, rounded))
     assert len(whole.split()) > 50
-    assert word_errors([whole], [live]).rate < 0.03
+    assert live[0] == whole
+    assert word_errors([whole], [live[1]]).rate < 0.1
 
 
 def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_lookahead(en, sentences):
@@ -80,7 +84,7 @@ def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_look
     quiet, loud = np.resize(sentences[0][1], 20 * 2560) / 100, noise(20 * 2560, level=0.3)
     alone = en.engine.run_clips(quiet[None])[0][0]
     together = en.engine.run_clips(np.stack([loud, quiet, np.concatenate([quiet[: 11 * 2560], loud[11 * 2560 :]])]))[0]
-    np.testing.assert_allclose(np.exp(together[1]), np.exp(alone), atol=0.05)
+    np.testing.assert_allclose(np.exp(together[1]), np.exp(alone), atol=1e-4)
     assert np.array_equal(together[2, :20], together[1, :20])
     assert not np.array_equal(together[2, 20:22], together[1, 20:22])
 

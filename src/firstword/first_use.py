@@ -57,7 +57,7 @@ def built(source: Path) -> Path:
         )
     base = Base.model_validate_json((source / BASE).read_bytes())
     weights = _download(base, name, folder)
-    note(f"{name}: merging the adapters and exporting, which takes a few minutes and 5 GB of memory")
+    note(f"{name}: merging the adapters and exporting, which takes a minute or two and 5 GB of memory")
     command = [sys.executable, "-P", "-m", "firstword.pipeline.rebuild", str(source), str(weights), str(folder)]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:

@@ -59,8 +59,7 @@ def test_padding_changes_no_real_frame(convolution, chunking):
 
 def test_u2pp_has_the_papers_size():
     recipe = load_recipe("u2pp")
-    with torch.device("meta"):
-        network = Network(NetworkConfig(classes=4233, encoder=recipe.encoder, decoder=recipe.decoder))
+    network = Network(NetworkConfig(classes=4233, encoder=recipe.encoder, decoder=recipe.decoder))
     parameters = sum(p.numel() for name, p in network.named_parameters() if not name.startswith("decoder."))
     assert round(parameters / 1e6, 1) == 34.5
     assert recipe.streaming.chunking == Chunking(1, 64)

@@ -64,9 +64,12 @@ def plan_epoch(seconds: dict[Utterance, float], excerpt_s: float, rng: np.random
 
 
 def make_excerpt(
-    pieces: Sequence[Samples], length: int, augment: Augment, noises: Sequence[NDArray[np.float16]],
+    pieces: Sequence[Samples],
+    length: int,
+    augment: Augment,
+    noises: Sequence[NDArray[np.float16]],
     rng: np.random.Generator,
-) -> Excerpt:  # fmt: skip
+) -> Excerpt:
     """`pieces` in turn, with pauses, up to `length` samples."""
     clean, gains, recorded = np.zeros(length, np.float32), np.ones(length, np.float32), np.zeros(length, bool)
     level, at = rms(pieces[0]), 0
@@ -92,9 +95,13 @@ def make_excerpt(
 
 
 def _degraded(
-    speech: Samples, level: float, hiss: bool, augment: Augment, noises: Sequence[NDArray[np.float16]],
+    speech: Samples,
+    level: float,
+    hiss: bool,
+    augment: Augment,
+    noises: Sequence[NDArray[np.float16]],
     rng: np.random.Generator,
-) -> Samples:  # fmt: skip
+) -> Samples:
     length = len(speech)
     padded = length + SAMPLE_RATE  # so that echoes do not wrap around
     if rng.random() < augment.room_share:

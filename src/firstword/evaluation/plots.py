@@ -50,7 +50,9 @@ def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> s
             _line(losses, points, term, "step", color=COLOURS[name], linestyle=style, label=f"{name}, {term}")
         _line(errors, points, "valid_error", x, color=COLOURS[name], marker="o", label=name)
     losses.set(xlabel="step", ylabel=loss, yscale="log")
-    errors.set(xlabel="minutes of training" if x == "minutes" else x, ylabel=error, ylim=(0, None))
+    errors.set(
+        xlabel="minutes of training" if x == "minutes" else x, ylabel=error, ylim=(0, 1.06 * errors.get_ylim()[1])
+    )
     errors.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in losses, errors:
         axes.legend(frameon=False, fontsize=8)

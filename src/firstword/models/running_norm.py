@@ -47,7 +47,9 @@ class RunningNorm(nn.Module):
         self.bias.copy_(wanted_mean - mean * self.weight)
 
     def _centred(self, energies: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        state = energies.new_zeros(len(energies), 2 + energies.shape[2]) if state is None else state
+        # In float32, a logarithm's last bit depends on its place in the batch, and int8 layers would magnify that.
+        energies = energies.double()
+        state = energies.new_zeros(len(energies), 2 + energies.shape[2]) if state is None else state.double()
         weights = energies.sum(2, keepdim=True).sqrt().sqrt()
         totals = _fading_sums(torch.cat([weights, weights * weights], 2), state[:, :2])
         mass, square_mass = totals.split(1, 2)
@@ -58,11 +60,11 @@ class RunningNorm(nn.Module):
         frames = mass / typical  # Kish's effective number of frames
         shape = (weighted - mass * level) / typical
         mean = level + (shape + _PRIOR_FRAMES * self.prior) / (frames + _PRIOR_FRAMES)
-        return logs - mean, shape / frames.clamp(min=1), torch.cat([totals, weighted], 2)
+        return (logs - mean).float(), (shape / frames.clamp(min=1)).float(), torch.cat([totals, weighted], 2).float()
 
 
 def _fading_sums(values: Tensor, before: Tensor) -> Tensor:
     """(B, T, N): each frame plus the faded sum before it. float64 holds the growth over 20 minutes."""
     growth = torch.tensor([[math.exp(t / _MEMORY_FRAMES)] for t in range(1, values.shape[1] + 1)], dtype=torch.float64)
     growth = growth.to(values.device)
-    return (((values.double() * growth).cumsum(1) + before[:, None].double()) / growth).float()
+    return ((values * growth).cumsum(1) + before[:, None]) / growth

@@ -56,7 +56,7 @@ def convert(job: Job[ConvertRecipe], name: str, noise: Sequence[Path] = (), alig
         if not (job.out / "model").exists():
             with staged(job.out / "model") as stage:
                 stage.mkdir()
-                state, position = _train(job, teacher, list(noises), start and read_adapters(start), stage)
+                state, position = _train(job, teacher, list(noises), read_adapters(start) if start else None, stage)
                 gc.collect()
                 _export(job, ParakeetTeacher(name), state, position, stage, outputs)
         results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)

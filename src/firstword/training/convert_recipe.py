@@ -66,9 +66,15 @@ class ConvertRecipe(Settings):
     augment: Augment = Augment()
     distill: ConvertDistill = ConvertDistill()
     train: Train = Train(
-        steps=330, batch_seconds=10.24, learning_rate=0.007, warmup_steps=10, weight_decay=0, clip=1, validations=4,
+        steps=330,
+        batch_seconds=10.24,
+        learning_rate=0.007,
+        warmup_steps=10,
+        weight_decay=0,
+        clip=1,
+        validations=4,
         average=1,
-    )  # fmt: skip
+    )
     export: Export = Export()
     decoding: Decoding = Decoding()
     licences: list[str] = Field(default_factory=list)
