@@ -15,10 +15,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.export import Dim
 
+from firstword.export.builder import as_int8
 from firstword.export.bundle import write_manifest
-from firstword.export.graphs import describe_states, ring_state, stacked
+from firstword.export.graphs import describe_states, ring_state, stacked, step_signature
 from firstword.export.lowering import SpectrumProduct, trace_to_file
 from firstword.export.parity import check_steps, probe_audio
 from firstword.models.attention import RelativePositions, lay_out
@@ -36,9 +36,9 @@ class BlockProduct(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         blocks = F.pad(linear.weight, (0, -linear.in_features % _BLOCK)).unflatten(1, (-1, _BLOCK))
-        scales = blocks.abs().amax(2, keepdim=True).clamp(min=1e-12) / 127
-        self.register_buffer("integers", blocks.div_(scales).round_().add_(128).to(torch.uint8))
-        self.register_buffer("scales", scales[..., 0])
+        integers, scales = as_int8(blocks.flatten(0, 1))
+        self.register_buffer("integers", (integers.short() + 128).to(torch.uint8).view(blocks.shape))
+        self.register_buffer("scales", scales.view(blocks.shape[:2]))
         self.bias, self._sizes = linear.bias, {"K": linear.in_features, "N": linear.out_features}
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -130,18 +130,10 @@ def write_bundle(folder: Path, network: Streaming, manifest: bundle.AsrManifest,
     """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
     folder.mkdir(exist_ok=True)
     write_manifest(folder, manifest)
-    rows, batch = 3, {0: Dim("batch")}
-    states = [[torch.zeros(rows, *state.shape) for _ in range(state.layers)] for state in manifest.states]
     precisions: list[bundle.Precision] = ["int8", "float32"] if float32 else ["int8"]
     for precision in precisions:
-        trace_to_file(
-            folder / bundle.ENCODERS[precision],
-            _Step(_lowered(network, precision == "int8")),
-            (torch.zeros(rows, manifest.window_samples), torch.zeros(rows, dtype=torch.long), states),
-            ["samples", "offset", *(name for state in manifest.states for name in state.inputs)],
-            ["log_probs", "encoded", *(state.name for state in manifest.states)],
-            (batch, batch, [[batch] * state.layers for state in manifest.states]),
-        )
+        step = _Step(_lowered(network, precision == "int8"))
+        trace_to_file(folder / bundle.ENCODERS[precision], step, *step_signature(manifest))
     steps = max(3 * network.chunking.left_frames // (2 * network.chunking.chunk_frames), 16)  # so that the ring wraps
     audio = probe_audio(3, steps * manifest.step_samples)
     check_steps(folder, precisions, audio, network(network.features(torch.from_numpy(audio))))

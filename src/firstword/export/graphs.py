@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import onnx
 import torch
 from torch import Tensor, nn
@@ -60,16 +62,20 @@ def describe_states(encoder: Conformer, left_frames: int) -> list[State]:
     ]
 
 
-def step_graph(network: Network, manifest: Manifest) -> onnx.ModelProto:
+def step_signature(manifest: Manifest) -> tuple[tuple[Any, ...], list[str], list[str], Any]:
+    """What `trace` needs for a step: example inputs, the inputs' and outputs' names, and the batch axes."""
     rows, batch = 3, {0: Dim("batch")}
     states = [[torch.zeros(rows, *state.shape) for _ in range(state.layers)] for state in manifest.states]
-    return trace(
-        _Step(network, chunking_of(manifest)),
+    return (
         (torch.zeros(rows, manifest.window_samples), torch.zeros(rows, dtype=torch.long), states),
         ["samples", "offset", *(name for state in manifest.states for name in state.inputs)],
         ["log_probs", "encoded", *(state.name for state in manifest.states)],
         (batch, batch, [[batch] * state.layers for state in manifest.states]),
     )
+
+
+def step_graph(network: Network, manifest: Manifest) -> onnx.ModelProto:
+    return trace(_Step(network, chunking_of(manifest)), *step_signature(manifest))
 
 
 def second_pass_graph(decoder: Decoder, width: int) -> onnx.ModelProto:
