@@ -21,9 +21,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/train: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[train]'
+	$(INSTALL) '.[train,serve]'
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[train,dev]'
+	$(INSTALL) '.[train,serve,dev]'
 	touch $@ .venv/train

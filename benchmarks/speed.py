@@ -1,17 +1,19 @@
-"""Our runtime beside sherpa-onnx, on the same `u2pp` weights: int8, one thread, greedy, audio in to text out.
+"""Our runtime beside sherpa-onnx, on the same `u2pp` weights: int8, one thread, audio in to text out.
 
-    python benchmarks/speed.py [--keep FOLDER]
+    python benchmarks/speed.py [--keep FOLDER] [--en]
 
 Run it on an idle machine. It exits with 1 if a target is missed.
 """
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import sherpa_onnx
@@ -25,101 +27,190 @@ from firstword.files import staged
 from firstword.models.config import NetworkConfig
 from firstword.models.frontend import with_margins
 from firstword.models.network import Network
+from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
 from firstword.training.recipe_files import load_recipe
 
-TOKENS, CHUNK_SAMPLES, CHUNK_MS, ROUNDS = 4233, 640, 40, 5
-CASES = {1: (300, 1.0), 64: (12, 5.0)}
-"""For each number of streams: steps in a round, and the least ratio of our streams per core to the peer's."""
+TOKENS, UTTERANCE_S, ROUNDS = 4233, 4, 7
+PEER, OURS, SPOTTER = "sherpa-onnx, greedy", "firstword, greedy", "firstword, `computer`"
+LEAST_ALONE, LEAST_LIVE, LEAST_SPOTTED = 1.5, 12, 1000
+SPEECH = load_audio(CORPUS / "test.opus")
 
 Step = Callable[[list[np.ndarray]], object]
+"""Gives a chunk to each of the first so many streams."""
 
 
-def build(folder: Path, speech: np.ndarray) -> None:
-    """Random weights. The blank is raised until a token fires about four times a second, as in speech."""
-    recipe = load_recipe("u2pp", ["decoder.blocks=0"])
+class Contender(NamedTuple):
+    open_streams: Callable[[int], Step]
+    chunk_ms: int = 40
+
+
+def build(folder: Path) -> None:
+    """Random weights, set to behave as on speech: a token four times a second, and few likely ones in a frame."""
+    if (folder / "sherpa").exists():
+        return
+    recipe = load_recipe("u2pp", [])
     torch.manual_seed(0)
     network = Network(NetworkConfig(classes=TOKENS, encoder=recipe.encoder, decoder=recipe.decoder)).eval()
     with torch.no_grad():
-        clip = with_margins(torch.from_numpy(speech[:160000])[None])
+        clip = with_margins(torch.from_numpy(SPEECH[:160000])[None])
         network.norm.fit(network.filterbank(clip)[0])
+        network.head.weight *= 40
         log_probs = network(network.features(clip), recipe.streaming.chunking).log_probs[0]
         network.head.bias[0] += (log_probs[:, 1:].amax(1) - log_probs[:, 0]).quantile(0.84)
     tokens = ["<blk>", *(chr(0x4E00 + index) for index in range(TOKENS - 1))]
     manifest = describe(network, tokens, recipe.streaming.chunking, recipe.flush_ms, recipe.decoding, {})
     with staged(folder / "model") as stage:
-        write_bundle(stage, network, manifest, [speech])
+        write_bundle(stage, network, manifest, [SPEECH])
     export_sherpa(folder / "model", folder / "sherpa")
 
 
-def ours(folder: Path, count: int, precision: str = "int8", scattered: bool = False) -> Step:
-    """With `scattered`, an idle stream lies between each two live ones, so the engine must gather their state."""
-    model = firstword.load(folder / "model", threads=1, precision=precision)
-    streams = [model.stream() for _ in range(count * (1 + scattered))]
-    return lambda blocks: model.accept_many(streams[:: 1 + scattered], blocks)
+def ours(name: Path | str, compiled: bool = True, **options: object) -> Contender:
+    model = firstword.load(name, threads=1, compiled=compiled)
+
+    def open_streams(count: int) -> Step:
+        streams = [model.stream(**options) for _ in range(count)]
+        return lambda blocks: model.accept_many(streams[: len(blocks)], blocks)
+
+    return Contender(open_streams, model.manifest.timing.chunk_ms)
 
 
-def peer(folder: Path, count: int) -> Step:
+def peer(folder: Path) -> Contender:
     recognizer = sherpa_onnx.OnlineRecognizer.from_wenet_ctc(
-        tokens=str(folder / "sherpa" / "tokens.txt"),
-        model=str(folder / "sherpa" / "model.int8.onnx"),
+        tokens=str(folder / "tokens.txt"),
+        model=str(folder / "model.int8.onnx"),
         chunk_size=1,
         num_left_chunks=64,
         num_threads=1,
     )
-    streams = [recognizer.create_stream() for _ in range(count)]
 
-    def step(blocks: list[np.ndarray]) -> list[str]:
-        for stream, block in zip(streams, blocks, strict=True):
-            stream.accept_waveform(16000, block)
-        while ready := [stream for stream in streams if recognizer.is_ready(stream)]:
-            recognizer.decode_streams(ready)
-        return [recognizer.get_result(stream) for stream in streams]
+    def open_streams(count: int) -> Step:
+        streams = [recognizer.create_stream() for _ in range(count)]
 
-    return step
+        def step(blocks: list[np.ndarray]) -> list[str]:
+            for stream, block in zip(streams, blocks, strict=False):
+                stream.accept_waveform(16000, block)
+            while ready := [stream for stream in streams if recognizer.is_ready(stream)]:
+                recognizer.decode_streams(ready)
+            return [recognizer.get_result(stream) for stream in streams[: len(blocks)]]
 
+        return step
 
-def step_ms(contenders: dict[str, Step], speech: np.ndarray, count: int, steps: int) -> dict[str, float]:
-    """The median over rounds of the mean step. They take turns, so that a change of pace hits all alike."""
-    chunks = speech[: len(speech) // CHUNK_SAMPLES * CHUNK_SAMPLES].reshape(-1, CHUNK_SAMPLES)
-    means: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn in range(1 + ROUNDS):  # the first warms up
-        times = range(turn * steps, (turn + 1) * steps)
-        blocks = [[chunks[(now + 41 * stream) % len(chunks)] for stream in range(count)] for now in times]
-        for name, step in contenders.items():
-            start = time.perf_counter()
-            for each in blocks:
-                step(each)
-            means[name].append(1000 * (time.perf_counter() - start) / steps)
-    return {name: statistics.median(values[1:]) for name, values in means.items()}
+    return Contender(open_streams)
 
 
-def main(folder: Path) -> int:
-    speech = load_audio(CORPUS / "test.opus")
-    if not (folder / "sherpa").exists():
-        build(folder, speech)
-    print("| streams | runtime | step, ms | streams per core | to sherpa-onnx |\n|---|---|---|---|---|")
-    missed = []
-    for count, (steps, target) in CASES.items():
-        contenders = {
-            "sherpa-onnx, int8": peer(folder, count),
-            "firstword, int8": ours(folder, count),
-            "firstword, float32": ours(folder, count, "float32"),
-        }
-        if count > 1:
-            contenders["firstword, int8, scattered"] = ours(folder, count, scattered=True)
-        measured = step_ms(contenders, speech, count, steps)
-        ratios = {name: measured["sherpa-onnx, int8"] / value for name, value in measured.items()}
-        for name, value in measured.items():
-            print(f"| {count} | {name} | {value:.2f} | {count * CHUNK_MS / value:.1f} | {ratios[name]:.2f} |")
-        if ratios["firstword, int8"] < target:
-            missed.append(f"missed: {target:g} times sherpa-onnx with {count} streams")
-    print(*missed or ["both targets met"], sep="\n")
-    return bool(missed)
+def plain_batch(folder: Path) -> Contender:
+    """Batching and nothing else: the bundle's graph through `run`, with caches shifted by copying, and an argmax."""
+    manifest, session = bundle.read_manifest(folder), bundle.open_graph(folder / bundle.ENCODERS["int8"], 1)
+
+    def open_streams(count: int) -> Step:
+        feed = {name: np.zeros((count, *state.shape), "f") for state in manifest.states for name in state.inputs}
+        feed |= {"samples": np.zeros((count, manifest.window_samples), "f"), "offset": np.full(count, 64)}
+
+        def step(blocks: list[np.ndarray]) -> object:
+            live = {name: array[: len(blocks)] for name, array in feed.items()}
+            live["samples"][:] = np.concatenate([live["samples"][:, manifest.step_samples :], blocks], 1)
+            log_probs, _, *updates = session.run(None, live)
+            for state, update in zip(manifest.states, updates, strict=True):
+                for name, new in zip(state.inputs, update, strict=True):
+                    live[name][:] = np.concatenate([live[name][:, :, 1:], new], 2) if state.ring else new
+            return log_probs.argmax(2).tolist()
+
+        return step
+
+    return Contender(open_streams)
+
+
+def step_times(step: Step, count: int, chunk_ms: int, seconds: float = UTTERANCE_S) -> np.ndarray:
+    """In ms. Each stream hears another part of the speech."""
+    size, times = 16 * chunk_ms, []
+    chunks = SPEECH[: len(SPEECH) // size * size].reshape(-1, size)
+    for now in range(round(1000 * seconds / chunk_ms)):
+        blocks = [chunks[(now + 41 * stream) % len(chunks)] for stream in range(count)]
+        start = time.perf_counter()
+        step(blocks)
+        times.append(1000 * (time.perf_counter() - start))
+    return np.array(times)
+
+
+class Trials:
+    """Looks for the most streams whose every step, for a whole utterance, ends inside its chunk."""
+
+    def __init__(self, contender: Contender) -> None:
+        self.chunk_ms, self._count = contender.chunk_ms, 1
+        self._single = contender.open_streams(1)
+        for _ in range(3):
+            self._step = contender.open_streams(self._count)
+            self._count = math.ceil(
+                self._count * self.chunk_ms / step_times(self._step, self._count, self.chunk_ms, 0.6)[1:].mean()
+            )
+        self._opened = math.ceil(1.2 * self._count)
+        self._step = contender.open_streams(self._opened)
+        step_times(self._step, self._opened, self.chunk_ms, 6)  # fills the left context
+        self.live, self.alone_ms, self.throughputs = 0, [], []
+
+    def run_round(self) -> None:
+        self.alone_ms.append(step_times(self._single, 1, self.chunk_ms).mean())
+        times = step_times(self._step, count := self._count, self.chunk_ms)
+        self.throughputs.append(count * self.chunk_ms / times.mean())
+        if times.max() <= self.chunk_ms:
+            self.live = max(self.live, count)
+        fitting = max(count * self.chunk_ms / times.max(), 0.85 * self.throughputs[-1])  # one stall says little
+        self._count = min(max(int(fitting), self.live + 1), self._opened)
+
+
+def measure(contenders: dict[str, Contender]) -> dict[str, Trials]:
+    """They take turns, so that a change of pace hits all alike."""
+    trials = {name: Trials(contender) for name, contender in contenders.items()}
+    for _ in range(ROUNDS):
+        for each in trials.values():
+            each.run_round()
+    return trials
+
+
+def file_speed(name: Path | str, compiled: bool) -> float:
+    stream, start = firstword.load(name, compiled=compiled).stream(), time.perf_counter()
+    stream.accept(SPEECH[: 30 * 16000])
+    return 30 / (time.perf_counter() - start)
+
+
+def main(folder: Path, en: bool) -> bool:
+    build(folder)
+    model = folder / "model"
+    contenders = {
+        PEER: peer(folder / "sherpa"),
+        OURS: ours(model),
+        "firstword, beam 10": ours(model, beam=10, max_utterance_s=UTTERANCE_S),
+        "firstword, rescoring": ours(model, rescore=True, max_utterance_s=UTTERANCE_S),
+        "firstword, `compiled=False`": ours(model, compiled=False),
+        "ONNX Runtime, plain batched step": plain_batch(model),
+        **({"firstword, `en`": ours("en"), "firstword, `en`, `compiled=False`": ours("en", False)} if en else {}),
+        SPOTTER: ours("computer"),
+    }
+    trials = measure(contenders)
+    alone = {name: statistics.median(each.alone_ms) for name, each in trials.items()}
+    print("| runtime | one stream's step, ms | live streams per core | on average |\n|---|---|---|---|")
+    for name, each in trials.items():
+        print(
+            f"| {name} | {alone[name]:.3g} | {each.live or 'none found'} | {statistics.median(each.throughputs):.1f} |"
+        )
+    for name in [model, "en"][: 1 + en]:
+        fast, slow = file_speed(name, True), file_speed(name, False)
+        print(f"A file, {Path(name).name}: {fast:.1f} times real time, and {slow:.1f} with compiled=False")
+    figures = [
+        ("times sherpa-onnx's speed with one stream", alone[PEER] / alone[OURS], LEAST_ALONE),
+        ("times its live streams", trials[OURS].live / max(trials[PEER].live, 1), LEAST_LIVE),
+        ("live keyword streams", trials[SPOTTER].live, LEAST_SPOTTED),
+    ]
+    for meaning, value, least in figures:
+        print(f"{value:.4g} {meaning}: {'met' if value >= least else 'missed'} ({least})")
+    return all(value >= least for _, value, least in figures)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the models between runs")
+    parser.add_argument("--en", action="store_true", help="time the built-in en too")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(parser.parse_args().keep or Path(scratch)))
+        sys.exit(not main(arguments.keep or Path(scratch), arguments.en))

@@ -30,6 +30,17 @@ settings.load_profile("seeded")
 SPEECH = Path(os.environ.get("FIRSTWORD_TEST_SPEECH", Path(__file__).parents[2] / "shared" / "data"))
 
 
+_SHARED = "demo", "conversion", "speech"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker, which then makes it once. The others go by file."""
+    for item in items:
+        name = next((name for name in _SHARED if name in item.fixturenames), item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(name))
+
+
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """What `firstword demo --json` printed. FIRSTWORD_TEST_DEMO names a folder in which to keep the run."""

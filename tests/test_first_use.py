@@ -50,7 +50,7 @@ def hub(parakeet, conversion, tmp_path, monkeypatch):
             pass
 
     source = tmp_path / "builtin/en"
-    shutil.copytree(conversion[0] / "model", source, ignore=shutil.ignore_patterns("*.onnx*"))
+    shutil.copytree(conversion[0] / "model", source, ignore=shutil.ignore_patterns("*.onnx*", bundle.PACKED))
     facts = {name: BaseFile(bytes=len(data), sha256=hashlib.sha256(data).hexdigest()) for name, data in files.items()}
     base = Base(repo="maker/parakeet", revision=REVISION, files=facts, bundle_bytes=1)
     (source / bundle.BASE).write_text(base.model_dump_json())
@@ -95,9 +95,13 @@ def test_it_is_built_once_after_an_interruption_and_then_needs_no_training_packa
     monkeypatch.setattr(first_use, "find_spec", lambda _: None)
     hub.clear()
     assert firstword.load("en").folder == first.folder
-    (first.folder / "encoder.int8.onnx.data").unlink()
+    (first.folder / bundle.PACKED).unlink()
     with pytest.raises(FirstwordError, match="built on first use"):
         firstword.load("en")
+
+    (first.folder / bundle.FRONT).unlink()  # as release 0.3 built it
+    (first.folder / "encoder.int8.onnx.data").touch()
+    assert first_use.built(loading.BUILT_IN / "en") == first.folder
 
 
 def test_without_the_training_packages_it_says_so_before_any_download(hub, monkeypatch):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from firstword.files import file_sha256
 from firstword.progress import note
-from firstword.runtime.bundle import ADAPTERS, BASE, ENCODERS, MANIFEST
+from firstword.runtime.bundle import ADAPTERS, BASE, ENCODERS, FRONT, MANIFEST, PACKED
 from firstword.runtime.errors import FirstwordError, first_line
 
 _TRAINING_PACKAGES = ("torch", "transformers", "onnxscript", "accelerate", "sentencepiece")
@@ -42,7 +42,8 @@ def cached_folder(source: Path) -> Path:
 
 def is_whole(folder: Path) -> bool:
     """A build appears all at once, but someone short of space may delete its large file."""
-    return all((folder / name).is_file() for name in (MANIFEST, ENCODERS["int8"], f"{ENCODERS['int8']}.data"))
+    weights = PACKED if (folder / FRONT).is_file() else f"{ENCODERS['int8']}.data"
+    return all((folder / name).is_file() for name in (MANIFEST, ENCODERS["int8"], weights))
 
 
 def built(source: Path) -> Path:

@@ -17,17 +17,22 @@ if TYPE_CHECKING:
 BUILT_IN = Path(__file__).parent / "builtin"
 
 
-def load(model: str | Path, *, threads: int = 1, precision: Precision | None = None) -> Recognizer | Spotter:
+def load(
+    model: str | Path, *, threads: int = 1, precision: Precision | None = None, compiled: bool = True
+) -> Recognizer | Spotter:
     """Open a bundle: a folder, a built-in model's name, or a Hugging Face repo id.
 
-    Without `precision` ("int8" or "float32"), the bundle runs in the one that won when it was made.
+    Without `precision` ("int8" or "float32"), the bundle runs in the one that won when it was made. With
+    `compiled=False`, ONNX Runtime runs all of an int8 recogniser, as it does on a CPU without VNNI.
     """
     from firstword.runtime.bundle import read_manifest
     from firstword.runtime.recognizer import Recognizer
     from firstword.runtime.spotter import Spotter
 
     folder = bundle_folder(model)
-    return (Spotter if read_manifest(folder).task == "kws" else Recognizer)(folder, threads, precision)
+    if read_manifest(folder).task == "kws":
+        return Spotter(folder, threads, precision)
+    return Recognizer(folder, threads, precision, compiled)
 
 
 def bundle_folder(model: str | Path) -> Path:
@@ -59,12 +64,14 @@ def source_folder(model: str | Path) -> Path:
 
     from huggingface_hub import hf_hub_download, snapshot_download
 
+    from firstword.runtime.bundle import ADAPTERS, PACKED, WEIGHTS
+
     try:
         hf_hub_download(str(model), "model.json")  # so that a repo of another kind is refused before its weights come
         return Path(
             snapshot_download(
                 str(model),
-                allow_patterns=["*.json", "*.onnx", "*.onnx.data", "weights.safetensors", "adapters.safetensors"],
+                allow_patterns=["*.json", "*.onnx", "*.onnx.data", WEIGHTS, PACKED, ADAPTERS],
             )
         )
     except Exception as error:  # the hub client's network errors share no base class

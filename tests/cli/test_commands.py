@@ -38,6 +38,15 @@ def test_a_file_and_a_pipe_give_the_same_words(bundle, clips, wav):
         assert json_lines("transcribe", "-", "--model", bundle, *options, input=data) == [from_file | {"audio": "-"}]
 
 
+@pytest.mark.parametrize(("kind", "start"), [("srt", "1\n00:00:0"), ("VTT", "WEBVTT\n\n00:00:0")])
+def test_subtitles_with_hotwords_from_a_file_as_people_save_it(bundle, clips, wav, kind, start):
+    listed = wav.with_suffix(".txt")
+    listed.write_text(f"\r\n {clips[0][0].text.title()} \r\n\r\n", encoding="utf-8-sig")
+    done = run_firstword("transcribe", wav, "-m", bundle, "--format", kind, "--hotword-file", listed, text=True)
+    assert done.stdout.startswith(start)
+    assert done.stdout.split("-->")[1].split()[1:] == clips[0][0].text.split()
+
+
 def test_a_pipe_is_answered_while_it_is_still_open(bundle, clips, wav):
     header = wav.read_bytes()[:40] + b"\xff\xff\xff\xff"  # of unknown length, as a recorder writes it
     audio = np.pad(soundfile.read(wav, dtype="int16")[0], (0, 24000)).tobytes()
@@ -88,6 +97,7 @@ def test_bad_files_get_a_line_each_and_the_others_are_done(bundle, clips, wav):
     [
         (["distill", "asr", "--train", TEST, "--out", "out", "--set", "train.step=1"], "did you mean train.steps?"),
         (["distill", "asr", "--train", "nowhere", "--out", "out"], "nowhere: no such file or folder"),
+        (["transcribe", "a.wav", "b.wav", "--format", "srt"], "give one input"),
         (["info", "nowhere"], "nowhere: no such folder"),
         (["transcribe", "--model", "nowhere"], "give audio files"),
     ],

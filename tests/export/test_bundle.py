@@ -8,7 +8,7 @@ from firstword.export import lowering
 from firstword.export.parity import check_bundle
 from firstword.files import staged
 from firstword.models.attention import Chunking
-from firstword.runtime.engine import Engine
+from firstword.runtime.graph_engine import GraphEngine
 
 
 @pytest.mark.parametrize("batch", [1, 3])
@@ -29,14 +29,14 @@ def test_an_export_that_differs_fails_and_leaves_nothing(tmp_path, monkeypatch):
 
 
 def test_the_check_sees_a_fault_that_shows_only_late_in_one_row_of_a_batch(random_bundle, monkeypatch):
-    step = Engine.step
+    step = GraphEngine.step
 
     def forgetful(self, rows, windows):
         if len(rows) == 3 and self._offsets[rows[2]] == 700:
             self._offsets[rows[2]] += 4
         return step(self, rows, windows)
 
-    monkeypatch.setattr(Engine, "step", forgetful)
+    monkeypatch.setattr(GraphEngine, "step", forgetful)
     with pytest.raises(firstword.FirstwordError, match=r"encoder\.onnx differs"):
         check_bundle(*random_bundle)
 

@@ -14,7 +14,7 @@ from teachers.test_pretrained import save_wav2vec2
 import firstword
 from firstword import FirstwordError
 from firstword.data.excerpts import PRELUDE_SAMPLES
-from firstword.export import converted
+from firstword.export import converted, packed
 from firstword.export.adapters import converted_network, read_adapters
 from firstword.export.parity import probe_audio
 from firstword.export.sherpa import export_sherpa
@@ -194,7 +194,7 @@ def test_a_run_can_start_from_an_earlier_ones_adapters(conversion, corpus, parak
 
 def test_an_export_that_differs_fails(conversion, parakeet, tmp_path, monkeypatch):
     """FAULTS 13."""
-    monkeypatch.setattr(converted._TapSum, "forward", lambda self, frames: frames[:, :4] * 9)
+    monkeypatch.setattr(packed._TapSum, "forward", lambda self, frames: frames[:, :4] * 9)
     with pytest.raises(FirstwordError, match="export failed"):
         converted.write_bundle(tmp_path, network_of(conversion, parakeet), read_manifest(conversion[0] / "model"))
 

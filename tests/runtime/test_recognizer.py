@@ -45,7 +45,7 @@ def test_the_flush_covers_every_sample_and_the_models_delay(random_bundle, lengt
     stream = model.stream(count_flush=True)
     stream.accept(noise(length))
     stream.finish()
-    covered = round(stream._windows.needed_s * 16000) - model.manifest.front_end.right_samples
+    covered = round(stream._windows.needed_s(stream._steps) * 16000) - model.manifest.front_end.right_samples
     assert 0 <= covered - (length + model.manifest.flush_samples) < model.manifest.step_samples
 
 
@@ -112,8 +112,8 @@ def test_an_hour_without_a_pause_keeps_its_ears_its_clock_and_its_size(model, cl
     assert sizes[1][1] - sizes[0][1] < 1000
 
 
-def test_a_thousand_dropped_streams_leave_memory_flat(bundle):
-    model, block = firstword.load(bundle), noise(2000)
+def test_a_thousand_dropped_streams_leave_memory_flat(either):
+    model, block = either, noise(2000)
     model.stream(rescore=True).accept(block)
     size = model.engine.state_bytes
     tracemalloc.start()
@@ -125,8 +125,8 @@ def test_a_thousand_dropped_streams_leave_memory_flat(bundle):
     assert grown < 200_000
 
 
-def test_a_new_stream_inherits_nothing_from_the_last_owner_of_its_state(bundle, clips):
-    model = firstword.load(bundle)
+def test_a_new_stream_inherits_nothing_from_the_last_owner_of_its_state(either, clips):
+    model = either
     fresh = play(model, clips[0][1])
     model.stream().accept(clips[1][1][:20000])
     assert play(model, clips[0][1]) == fresh
@@ -182,9 +182,9 @@ def test_bad_samples_get_a_clear_error_and_change_no_stream(model, clips, sample
     assert text_of(events + streams[0].accept(audio[5000:]) + streams[0].finish()) == clips[0][0].text
 
 
-@pytest.mark.parametrize("precision", ["int8", "float32"])
-def test_a_quiet_clip_gives_the_same_output_beside_loud_ones(bundle, clips, precision):
-    engine, quiet = firstword.load(bundle, precision=precision).engine, clips[0][1] / 30
+@pytest.mark.parametrize(("precision", "compiled"), [("int8", True), ("int8", False), ("float32", False)])
+def test_a_quiet_clip_gives_the_same_output_beside_loud_ones(bundle, clips, precision, compiled):
+    engine, quiet = firstword.load(bundle, precision=precision, compiled=compiled).engine, clips[0][1] / 30
     loud = [np.resize(clips[1][1], len(quiet)), noise(len(quiet), level=0.9)]
     alone = engine.run_clips(quiet[None])[0][0]
     among_loud, among_silent = (
@@ -194,9 +194,15 @@ def test_a_quiet_clip_gives_the_same_output_beside_loud_ones(bundle, clips, prec
     np.testing.assert_allclose(np.exp(among_loud), np.exp(alone), atol=0.05 if precision == "int8" else 1e-4)
 
 
+@pytest.fixture(scope="module", params=[True, False], ids=["compiled", "onnx"])
+def either(bundle, request):
+    return firstword.load(bundle, precision="int8", compiled=request.param)
+
+
 @settings(max_examples=10)
 @given(seed=st.integers(0, 999))
-def test_streams_that_join_pause_and_leave_get_their_own_words(model, clips, seed):
+def test_streams_that_join_pause_and_leave_get_their_own_words(either, clips, seed):
+    model = either
     rng, audio = np.random.default_rng(seed), [samples for _, samples in clips[:5]]
     streams, events = [model.stream() for _ in audio], [[] for _ in audio]
     while live := [index for index, stream in enumerate(streams) if not stream.finished]:
@@ -208,6 +214,12 @@ def test_streams_that_join_pause_and_leave_get_their_own_words(model, clips, see
         for index, new in zip(chosen, model.accept_many([streams[i] for i in chosen], blocks), strict=True):
             events[index] += new + ([] if len(audio[index]) else streams[index].finish())
     assert [text_of(each) for each in events] == [utterance.text for utterance, _ in clips[:5]]
+
+
+def test_streams_of_different_rates_share_a_step(model, clips):
+    audio, streams = [clips[0][1], np.repeat(clips[1][1], 3)], [model.stream(), model.stream()]
+    heard = zip(model.accept_many(streams, audio, [16000, 48000]), model.finish_many(streams), strict=True)
+    assert [a + b for a, b in heard] == [play(model, audio[0]), play(model, audio[1], sample_rate=48000)]
 
 
 def test_threads_can_share_a_model(model, clips):
@@ -231,6 +243,10 @@ def test_misuse_of_streams_is_refused(model, random_bundle):
         (lambda: model.accept_many([stream], []), "as many blocks"),
         (lambda: other.accept_many([stream], [noise(9)]), "another model"),
         (lambda: other.stream(rescore=True), "no attention decoder"),
+        (lambda: model.accept_many([stream], [noise(9)], [8000] * 2), "as many sample rates"),
+        (lambda: model.stream(hotwords=["seven"], beam=1), "at least 2"),
+        (lambda: model.stream(hotwords=["seven"], boost=float("nan")), "boost"),
+        (lambda: model.stream(hotwords=["7"]), "cannot spell the hotword '7'"),
         (lambda: model.stream(endpoint_s=0), "over 0"),
         (lambda: model.stream(rescore=True, beam=1), "at least 2"),
     ]:
@@ -251,7 +267,7 @@ def test_a_damaged_or_later_bundle_is_refused_by_name(random_bundle, tmp_path):
     folder = shutil.copytree(random_bundle[0], tmp_path / "model")
     (folder / "encoder.int8.onnx").write_bytes(b"half")
     with pytest.raises(FirstwordError, match=r"encoder\.int8\.onnx: missing or damaged"):
-        firstword.load(folder)
+        firstword.load(folder, compiled=False)
     (folder / "model.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(FirstwordError, match="format 2 is newer"):
         firstword.load(folder)

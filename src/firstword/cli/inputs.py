@@ -5,6 +5,8 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from firstword.runtime.streams import Stream
 
 E = TypeVar("E")
+
+_FILE_BLOCK_S = 30
 
 
 class Input(NamedTuple):
@@ -42,7 +46,9 @@ def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> lis
     return [
         Input(name, True, "", _until_interrupted(read_stdin(raw_rate)))
         if name == "-"
-        else Input(name, False, f"{printable(name)}\t" if len(audio) > 1 else "", read_file(Path(name)))
+        else Input(
+            name, False, f"{printable(name)}\t" if len(audio) > 1 else "", _in_long_blocks(read_file(Path(name)))
+        )
         for name in audio
     ]
 
@@ -71,6 +77,21 @@ def _events(stream: Stream[E], blocks: Iterable[Block]) -> Iterator[E]:
         yield from stream.finish()  # live input cannot be read again, so what came before the damage still counts
         raise
     yield from stream.finish()
+
+
+def _in_long_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
+    """A file's audio is all there, and the engine is fastest with many chunks in a step."""
+    import numpy as np
+
+    for rate, alike in groupby(blocks, itemgetter(1)):
+        pieces, length = [], 0
+        for samples, _ in alike:
+            pieces.append(samples)
+            if (length := length + len(samples)) >= _FILE_BLOCK_S * rate:
+                yield np.concatenate(pieces), rate
+                pieces, length = [], 0
+        if pieces:
+            yield np.concatenate(pieces), rate
 
 
 def _until_interrupted(blocks: Iterator[Block]) -> Iterator[Block]:

@@ -7,9 +7,11 @@ import sys
 
 import typer
 
-from firstword.cli import demonstration, inspection, keyword_training, spotting, training, transcription
+from firstword.cli import demonstration, inspection, keyword_training, serving, spotting, training, transcription
 from firstword.cli.printing import print_error
 from firstword.runtime.errors import FirstwordError
+
+_EXTRAS = {"sounddevice": "mic", "prometheus_client": "serve", "websockets": "serve", "wyoming": "serve"}
 
 app = typer.Typer(
     help="Turn offline speech models into streaming ones, and run them on a plain CPU.",
@@ -29,6 +31,7 @@ app.add_typer(teacher, name="teacher")
 app.command()(demonstration.demo)
 app.command()(transcription.transcribe)
 app.command()(spotting.spot)
+app.command()(serving.serve)
 app.command()(inspection.evaluate)
 app.command()(inspection.export)
 app.command()(inspection.info)
@@ -44,7 +47,7 @@ def main() -> None:
     except FirstwordError as error:
         print_error(str(error))
     except ModuleNotFoundError as error:
-        extra = "mic" if error.name == "sounddevice" else "train"
+        extra = _EXTRAS.get(str(error.name).partition(".")[0], "train")
         print_error(f"this needs {error.name}; in firstword's folder, run: pip install '.[{extra}]'")
     except OSError as error:
         print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))

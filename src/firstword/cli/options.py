@@ -19,6 +19,13 @@ Audio = Annotated[list[str] | None, Argument(help="Audio or video files, or - fo
 Mic = Annotated[bool, Option("--mic", help="Listen to the microphone until Ctrl-C.")]
 RawRate = Annotated[int | None, Option(metavar="HZ", help="Standard input is headerless 16-bit mono PCM at this rate.")]
 
+Beam = Annotated[int | None, Option(help="1 is greedy search, the default without --rescore or hotwords.")]
+Rescore = Annotated[bool, Option("--rescore", help="Run the attention decoder at each endpoint.")]
+Endpoint = Annotated[float | None, Option(metavar="SECONDS", help="The silence that ends an utterance.")]
+Hotwords = Annotated[list[str] | None, Option(metavar="PHRASE", help="A word or phrase to favour. May repeat.")]
+HotwordFile = Annotated[Path | None, Option(metavar="FILE", help="More of them, one a line.")]
+Boost = Annotated[float | None, Option(help="What each letter of a hotword adds to a log-probability.")]
+
 Threshold = Annotated[float | None, Option(help="The score at which a keyword fires. The calibrated one if not given.")]
 Negatives = Annotated[list[Path] | None, Option(metavar="DATA", help="Speech or noise with no keyword. May repeat.")]
 Noise = Annotated[list[Path] | None, Option(metavar="DIR", help="Recordings of noise to mix in. May repeat.")]

@@ -6,15 +6,33 @@ import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from firstword.cli.inputs import Input, listen, open_inputs
-from firstword.cli.options import MODEL_HELP, Audio, Json, Mic, Precision, RawRate, Threads
+from firstword.cli.options import (
+    MODEL_HELP,
+    Audio,
+    Beam,
+    Boost,
+    Endpoint,
+    HotwordFile,
+    Hotwords,
+    Json,
+    Mic,
+    Precision,
+    RawRate,
+    Rescore,
+    Threads,
+)
 from firstword.cli.printing import print_json, printable
+from firstword.files import read_lines
 from firstword.loading import bundle_folder, source_folder
+from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event, Final
+from firstword.runtime.subtitles import subtitles
 from firstword.runtime.text import join_words
 
 
@@ -23,9 +41,15 @@ def transcribe(
     model: Annotated[str, Option("--model", "-m", help=MODEL_HELP)] = "en",
     mic: Mic = False,
     raw_rate: RawRate = None,
-    rescore: Annotated[bool, Option("--rescore", help="Run the attention decoder at each endpoint.")] = False,
-    beam: Annotated[int | None, Option(help="1 is greedy search, the default without --rescore.")] = None,
-    endpoint: Annotated[float | None, Option(metavar="SECONDS", help="The silence that ends an utterance.")] = None,
+    kind: Annotated[
+        Literal["txt", "srt", "vtt"], Option("--format", case_sensitive=False, help="Text, or one input's subtitles.")
+    ] = "txt",
+    hotword: Hotwords = None,
+    hotword_file: HotwordFile = None,
+    boost: Boost = None,
+    rescore: Rescore = False,
+    beam: Beam = None,
+    endpoint: Endpoint = None,
     max_utterance: Annotated[float | None, Option(metavar="SECONDS", help="End an utterance at this length.")] = None,
     precision: Precision = None,
     threads: Threads = 1,
@@ -36,20 +60,30 @@ def transcribe(
     from firstword.runtime.recognizer import Recognizer, check_rescoring
 
     def show(source: Input, events: Iterable[Event]) -> None:
-        if source.is_live:
+        if kind != "txt":
+            for piece in subtitles((event for event in events if isinstance(event, Final)), kind):
+                sys.stdout.buffer.write(piece.encode())  # UTF-8, whatever the locale
+                sys.stdout.flush()
+        elif source.is_live:
             _print_live(source.name, events, as_json)
         else:
             _print_line(source.name, [event for event in events if isinstance(event, Final)], as_json, source.prefix)
 
     inputs = open_inputs(audio, mic, raw_rate)
+    if kind != "txt" and (as_json or len(inputs) > 1):
+        raise FirstwordError(f"--format {kind} prints one input's subtitles: give one input, and no --json")
+    options = hotword_options(hotword, hotword_file, boost)
+    options.update(beam=beam, rescore=rescore, endpoint_s=endpoint, max_utterance_s=max_utterance)
     if rescore:
         check_rescoring(model, read_manifest(source_folder(model), AsrManifest))  # before any model is built
     recognizer = Recognizer(bundle_folder(model), threads, precision)
-    listen(
-        inputs,
-        lambda: recognizer.stream(beam=beam, rescore=rescore, endpoint_s=endpoint, max_utterance_s=max_utterance),
-        show,
-    )
+    listen(inputs, lambda: recognizer.stream(**options), show)
+
+
+def hotword_options(hotwords: list[str] | None, file: Path | None, boost: float | None) -> dict[str, Any]:
+    """For `stream`."""
+    phrases = [*(hotwords or ()), *([line for _, line in read_lines(file)] if file else ())]
+    return {"hotwords": phrases or None, "boost": boost}
 
 
 def _print_live(name: str, events: Iterable[Event], as_json: bool) -> None:

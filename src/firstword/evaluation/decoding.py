@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,15 +21,17 @@ if TYPE_CHECKING:
 _STREAMS = 32
 
 
-def stream_words(model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False) -> list[list[Word]]:
-    """Each utterance as a live stream, which the runtime steps a chunk at a time."""
+def stream_words(
+    model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False, **options: Any
+) -> list[list[Word]]:
+    """Each utterance as a stream of its own, opened with `options`."""
     words: list[list[Word]] = []
     groups = [utterances[first : first + _STREAMS] for first in range(0, len(utterances), _STREAMS)]
     for group in track(groups, f"decoding, {model.precision}, {'rescored' if rescore else 'live'}"):
         audio = [utterance.load().samples for utterance in group]
-        # Opened longest first, the streams still running stay in adjacent rows, where the engine is fastest.
+        # Opened longest first, the streams still running stay in adjacent rows, where the ONNX engine is fastest.
         longest_first = sorted(range(len(audio)), key=lambda index: -len(audio[index]))
-        opened = {index: model.stream(rescore=rescore, count_flush=True) for index in longest_first}
+        opened = {index: model.stream(rescore=rescore, count_flush=True, **options) for index in longest_first}
         streams = [opened[index] for index in range(len(audio))]
         for during, after in zip(model.accept_many(streams, audio), model.finish_many(streams), strict=True):
             words.append([word for event in during + after if isinstance(event, Final) for word in event.words])

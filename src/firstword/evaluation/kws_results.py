@@ -17,7 +17,6 @@ from firstword.data.utterance import Utterance
 from firstword.evaluation.continuous import StreamRun, Tally
 from firstword.evaluation.intervals import count_interval, share_interval
 from firstword.runtime.bundle import SILENCE, UNKNOWN
-from firstword.runtime.engine import MAX_BATCH
 from firstword.runtime.spotter import Spotter
 
 ORDINARY_SPEECH = "negatives"
@@ -32,7 +31,7 @@ def confusion_matrix(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.i
     """
     counts = np.zeros((2 + len(model.keywords),) * 2, np.int64)
     sounds = decoded(clips, "labelled")
-    while batch := [pair for _, pair in zip(range(MAX_BATCH), sounds, strict=False)]:
+    while batch := [pair for _, pair in zip(range(model.engine.max_windows), sounds, strict=False)]:
         scores: list[list[list[float]]] = [[] for _ in batch]
         streams = [model.stream(on_scores=partial(_keep, kept)) for kept in scores]
         model.accept_many(streams, [samples for _, samples in batch])

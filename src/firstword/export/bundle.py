@@ -11,6 +11,7 @@ import onnx
 
 from firstword.export.graphs import chunking_of, describe_states, second_pass_graph, step_graph
 from firstword.export.lowering import lowered
+from firstword.export.packed import packed_student
 from firstword.export.parity import check_bundle, probe_audio
 from firstword.export.quantise import input_ranges, quantise
 from firstword.models import frontend
@@ -66,6 +67,7 @@ def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest, spee
     audio = [clip[:_CALIBRATION_SAMPLES] for clip in speech] + list(probe_audio(3, _CALIBRATION_SAMPLES))
     ranges = input_ranges(portable, chunking_of(manifest), [np.pad(clip, (0, SAMPLE_RATE)) for clip in audio])
     onnx.save(quantise(step, ranges), folder / bundle.ENCODERS["int8"])
+    save_network(packed_student(network, chunking_of(manifest)), folder / bundle.PACKED)
     if portable.decoder is not None:
         onnx.save(second_pass_graph(portable.decoder, network.config.encoder.width), folder / bundle.DECODER)
     save_network(network, folder / bundle.WEIGHTS)

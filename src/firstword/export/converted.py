@@ -1,9 +1,4 @@
-"""Writes a converted network as a bundle.
-
-Its products take ONNX Runtime's block-wise int8 form, in which every 128 weights, and every 128 inputs of one frame,
-have a scale of their own. Parakeet's activations have outliers that a single scale cannot hold; this form needs no
-calibration audio, and no stream depends on its batch.
-"""
+"""Writes a converted network as a bundle. Its int8 graph and the compiled engine read the same file of weights."""
 
 from __future__ import annotations
 
@@ -12,67 +7,35 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.export import Dim
 
-from firstword.export.builder import as_int8
 from firstword.export.bundle import write_manifest
 from firstword.export.graphs import describe_states, ring_state, stacked, step_signature
-from firstword.export.lowering import SpectrumProduct, trace_to_file
+from firstword.export.lowering import SpectrumProduct, trace, trace_to_file
+from firstword.export.packed import for_one_window
 from firstword.export.parity import check_steps, probe_audio
-from firstword.models.attention import RelativePositions, lay_out
-from firstword.models.conformer import WindowTaps
-from firstword.models.parakeet import EmphasisedSpectrum, Streaming
+from firstword.models.parakeet import Streaming
 from firstword.runtime import bundle
-
-_BLOCK = 128
-_STATISTICS = "statistics"
+from firstword.weights import save_network
 
 
-class BlockProduct(nn.Module):
-    """A linear layer as MatMulNBits. It can only be traced."""
+def _features(network: Streaming, samples: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
+    """The next window begins a chunk later, so its statistics are those after a chunk of filterbank frames."""
+    features, sums = network.norm(network.filterbank(samples), statistics)
+    return features, sums[:, network.chunking.chunk_frames * network.config.subsampling - 1][None]
 
-    def __init__(self, linear: nn.Linear) -> None:
+
+class _Front(nn.Module):
+    def __init__(self, network: Streaming) -> None:
         super().__init__()
-        blocks = F.pad(linear.weight, (0, -linear.in_features % _BLOCK)).unflatten(1, (-1, _BLOCK))
-        integers, scales = as_int8(blocks.flatten(0, 1))
-        self.register_buffer("integers", (integers.short() + 128).to(torch.uint8).view(blocks.shape))
-        self.register_buffer("scales", scales.view(blocks.shape[:2]))
-        self.bias, self._sizes = linear.bias, {"K": linear.in_features, "N": linear.out_features}
+        self.network = network
 
-    def forward(self, frames: Tensor) -> Tensor:
-        inputs: Any = frames, self.integers, self.scales, None, None, self.bias
-        return torch.onnx.ops.symbolic(
-            "com.microsoft::MatMulNBits",
-            inputs,
-            {**self._sizes, "bits": 8, "block_size": _BLOCK, "accuracy_level": 4},
-            dtype=frames.dtype,
-            shape=(*frames.shape[:-1], self._sizes["N"]),
-            version=1,
-        )
-
-
-class _TapSum(nn.Module):
-    """`WindowTaps` as a weighted sum, which needs no transposing."""
-
-    def __init__(self, layer: WindowTaps) -> None:
-        super().__init__()
-        self.taps, self.bias = nn.Parameter(layer.weight.permute(2, 1, 0).contiguous()), layer.bias
-
-    def forward(self, frames: Tensor) -> Tensor:
-        return (frames[:, None] * self.taps).sum(2) + self.bias
-
-
-class _Table(nn.Module):
-    """The projected positions, which are the same at every step."""
-
-    def __init__(self, table: Tensor) -> None:
-        super().__init__()
-        self.table = nn.Parameter(table)
-
-    def forward(self, _: Tensor) -> Tensor:
-        return self.table
+    def forward(self, samples: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
+        features, statistics = _features(self.network, samples, statistics)
+        return self.network.subsampling(features), statistics
 
 
 class _Step(nn.Module):
@@ -81,12 +44,10 @@ class _Step(nn.Module):
         self.network = network
 
     def forward(self, samples: Tensor, offset: Tensor, states: list[list[Tensor]]) -> tuple[Tensor, ...]:
-        """The next window begins a chunk later, so its statistics are those after a chunk of filterbank frames."""
         network, (*memory, (statistics,)) = self.network, states
-        features, sums = network.norm(network.filterbank(samples), statistics)
+        features, statistics = _features(network, samples, statistics)
         log_probs, encoded, added = network(features, ring_state(offset, memory, network.chunking.left_frames))
-        passed = network.chunking.chunk_frames * network.config.subsampling
-        return log_probs, encoded, *stacked(added), sums[:, passed - 1][None]
+        return log_probs, encoded, *stacked(added), statistics
 
 
 def describe(
@@ -100,7 +61,7 @@ def describe(
     config, (chunk, left, _) = network.config, network.chunking
     with torch.device("meta"):
         plain = Streaming(config, network.chunking)  # what adapters left frozen is no parameter of `network`
-    statistics = bundle.State(name=_STATISTICS, layers=1, shape=[2 + config.mels], ring=False)
+    statistics = bundle.State(name=bundle.STATISTICS, layers=1, shape=[2 + config.mels], ring=False)
     return bundle.AsrManifest(
         parameters=sum(parameter.numel() for parameter in plain.parameters()),
         front_end=bundle.FrontEnd(
@@ -130,28 +91,24 @@ def write_bundle(folder: Path, network: Streaming, manifest: bundle.AsrManifest,
     """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
     folder.mkdir(exist_ok=True)
     write_manifest(folder, manifest)
-    precisions: list[bundle.Precision] = ["int8", "float32"] if float32 else ["int8"]
-    for precision in precisions:
-        step = _Step(_lowered(network, precision == "int8"))
-        trace_to_file(folder / bundle.ENCODERS[precision], step, *step_signature(manifest))
+    _write_graphs(folder, network, manifest, float32)
     steps = max(3 * network.chunking.left_frames // (2 * network.chunking.chunk_frames), 16)  # so that the ring wraps
     audio = probe_audio(3, steps * manifest.step_samples)
-    check_steps(folder, precisions, audio, network(network.features(torch.from_numpy(audio))))
+    check_steps(folder, bundle.precisions(folder), audio, network(network.features(torch.from_numpy(audio))))
 
 
-def _lowered(network: Streaming, int8: bool) -> Streaming:
-    """A copy that shares the weights which it does not replace."""
-    network = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()})
-    window = torch.zeros(1, network.chunking.window_frames, network.config.encoder.width)
-    positions = lay_out(window, network.chunking, None, None).positions
-    for path, parent in list(network.named_modules()):
-        for name, layer in parent.named_children():
-            if isinstance(parent, RelativePositions):
-                setattr(parent, name, _Table(layer(positions)))
-            elif isinstance(layer, nn.Linear) and int8 and not path.startswith("subsampling"):
-                setattr(parent, name, BlockProduct(layer))
-            elif isinstance(layer, WindowTaps):
-                setattr(parent, name, _TapSum(layer))
-            elif isinstance(layer, EmphasisedSpectrum):
-                setattr(parent, name, SpectrumProduct(layer))
-    return network
+def _write_graphs(folder: Path, network: Streaming, manifest: bundle.AsrManifest, float32: bool) -> None:
+    step = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()})
+    step.filterbank.spectrum = SpectrumProduct(network.filterbank.spectrum)  # type: ignore[assignment]
+    example = torch.zeros(3, manifest.window_samples), torch.zeros(3, *manifest.states[-1].shape)
+    names, batch = (["samples", f"{bundle.STATISTICS}.0"], ["frames", bundle.STATISTICS]), {0: Dim("batch")}
+    onnx.save(trace(_Front(step), example, *names, (batch, batch)), folder / bundle.FRONT)
+
+    precisions: list[bundle.Precision] = ["int8", "float32"] if float32 else ["int8"]
+    for precision in precisions:
+        parts, shared = for_one_window(network.encoder, network.head, network.chunking, precision == "int8"), None
+        for name, part in parts.items():
+            setattr(step, name, part)
+        if precision == "int8":
+            save_network(parts, shared := folder / bundle.PACKED)
+        trace_to_file(folder / bundle.ENCODERS[precision], shared, _Step(step), *step_signature(manifest))

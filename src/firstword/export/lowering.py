@@ -6,7 +6,9 @@ The weights and the arithmetic stay the same, and `parity` checks each export ag
 from __future__ import annotations
 
 import copy
+import json
 import logging
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,10 +16,11 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import ir
 from torch import Tensor, nn
 
 from firstword.models.conformer import Depthwise
-from firstword.models.frontend import Spectrum
+from firstword.models.frontend import HOP, WINDOW, Framing, Spectrum
 from firstword.models.network import Network
 from firstword.models.parakeet import EmphasisedSpectrum
 
@@ -53,7 +56,9 @@ class PatchProduct(nn.Module):
         patches = places.unfold(0, self.kernel, self.stride).unfold(1, self.kernel, self.stride)
         rows, columns = patches.shape[:2]
         pixels = image.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, patches.flatten())
-        mixed = self.product(pixels.view(batch, rows * columns, self.kernel**2 * channels))
+        pixels = pixels.view(batch, rows * columns, self.kernel**2 * channels)
+        # The first stays float32, where a flat product takes its bias in the same node.
+        mixed = self.product(pixels.flatten(0, 1) if channels == 1 else pixels)
         return mixed.view(batch, rows, columns, -1).permute(0, 3, 1, 2)
 
 
@@ -72,6 +77,16 @@ class WindowSum(nn.Module):
             return (frames * self.taps).sum(1, keepdim=True) + self.bias
         windows = torch.arange(frames.shape[1]).unfold(0, kernel, 1)
         return (frames.index_select(1, windows.flatten()).unflatten(1, windows.shape) * self.taps).sum(2) + self.bias
+
+
+class RunFraming(nn.Module):
+    """Copies samples in runs. ONNX Runtime's Gather would take them one by one."""
+
+    def forward(self, samples: Tensor) -> Tensor:
+        run = math.gcd(WINDOW, HOP)
+        runs = samples[:, : samples.shape[1] // run * run].unflatten(1, (-1, run))
+        places = torch.arange(runs.shape[1]).unfold(0, WINDOW // run, HOP // run)
+        return runs.index_select(1, places.flatten()).view(samples.shape[0], len(places), WINDOW)
 
 
 class SpectrumProduct(nn.Module):
@@ -95,6 +110,8 @@ def lowered(network: Network) -> Network:
                 setattr(parent, name, PatchProduct(layer))
             elif isinstance(layer, Depthwise):
                 setattr(parent, name, WindowSum(layer))
+            elif isinstance(layer, Framing):
+                setattr(parent, name, RunFraming())
             elif isinstance(layer, Spectrum):
                 setattr(parent, name, SpectrumProduct(layer))
     return network
@@ -108,9 +125,23 @@ def trace(
     return model
 
 
-def trace_to_file(path: Path, *arguments: Any) -> None:
-    """As `trace`, with the weights in `path`.data: no copy of them is made, and they may pass ONNX's 2 GB."""
-    _program(*arguments).save(path, external_data=True)
+def trace_to_file(path: Path, shared: Path | None, *arguments: Any) -> None:
+    """As `trace`, for weights that may pass ONNX's 2 GB. They go to `path`.data.
+
+    With `shared`, a safetensors file beside `path`, the graph points into that for the int8 matrices.
+    """
+    program = _program(*arguments)
+    if shared:
+        with shared.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            start = file.tell()
+        for name, value in program.model.graph.initializers.items():
+            if name.endswith(".integers") and (held := value.const_value) is not None:
+                offset = start + header[name.removeprefix("network.")]["data_offsets"][0]
+                value.const_value = ir.ExternalTensor(
+                    shared.name, offset, held.nbytes, held.dtype, shape=ir.Shape(held.shape.numpy()), name=name
+                )
+    ir.save(program.model, path, external_data=None if shared else f"{path.name}.data")
 
 
 def _program(

@@ -14,8 +14,9 @@ from firstword.models.decoder import Decoder
 from firstword.models.frontend import with_margins
 from firstword.models.network import Network, Output
 from firstword.runtime import bundle
-from firstword.runtime.engine import Engine, Floats
 from firstword.runtime.errors import FirstwordError
+from firstword.runtime.recognizer import can_compile, open_engine
+from firstword.runtime.samples import Floats
 
 STEPS = 200
 TOLERANCE: dict[bundle.Precision, float] = {"float32": 1e-3, "int8": 0.25}
@@ -51,10 +52,13 @@ def check_bundle(folder: Path, network: Network) -> None:
 
 
 def check_steps(folder: Path, precisions: Iterable[bundle.Precision], audio: Floats, masked: Output) -> None:
-    manifest = bundle.read_manifest(folder)
-    for precision in precisions:
-        name = bundle.ENCODERS[precision]
-        engine = Engine(bundle.open_graph(folder / name, torch.get_num_threads()), manifest)
+    """Each graph, and the compiled engine where this CPU can run it."""
+    manifest = bundle.read_manifest(folder, bundle.AsrManifest)
+    cases: dict[str, bundle.Precision] = {bundle.ENCODERS[precision]: precision for precision in precisions}
+    if can_compile(folder):
+        cases[bundle.PACKED] = "int8"
+    for name, precision in cases.items():
+        engine = open_engine(folder, manifest, precision, torch.get_num_threads(), compiled=name == bundle.PACKED)
         for batch in 1, 3:
             for got, expected in zip(engine.run_clips(audio[:batch]), masked[:2], strict=True):
                 require_close(name, got, expected[:batch], TOLERANCE[precision])

@@ -8,6 +8,7 @@ each column.
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ _LARGEST_WEIGHT = 64
 _SMALLEST_DEPTH = 32  # below this many inputs, scaling the outputs costs more than the product saves
 _HEADROOM = 1.2
 _CONTRIB = "com.microsoft"
+_MOVES = {"Gather", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 
 Ranges = dict[str, tuple[float, float]]
 """The least and greatest input of each matrix, by its name in the graph."""
@@ -50,6 +52,20 @@ def input_ranges(portable: Network, chunking: Chunking, audio: Sequence[Samples]
     return ranges
 
 
+def _as_bytes(nodes: list[onnx.NodeProto], readers: Counter[str], value: str, scale: list[str]) -> str:
+    """Add the node that rounds `value`, ahead of any that only move it: they then move a quarter as much."""
+    rounded, place = f"{value}.{scale[0]}", len(nodes)
+    result = rounded
+    for index in reversed(range(len(nodes))):
+        if (node := nodes[index]).output[0] == value:
+            if node.op_type not in _MOVES or readers[value] > 1:
+                break
+            value, place, node.output[0] = node.input[0], index, rounded
+            node.input[0] = rounded = f"{value}.{scale[0]}"
+    nodes.insert(place, helper.make_node("QuantizeLinear", [value, *scale], [rounded]))
+    return result
+
+
 def quantise(model: onnx.ModelProto, ranges: Ranges | None) -> onnx.ModelProto:
     """With no `ranges`, products take ONNX Runtime's usual dynamic form, which is right only for a batch of one."""
     model = copy.deepcopy(model)
@@ -57,6 +73,7 @@ def quantise(model: onnx.ModelProto, ranges: Ranges | None) -> onnx.ModelProto:
     stored = {tensor.name: tensor for tensor in graph.initializer}
     matrices = {name for name, tensor in stored.items() if name.endswith(MATRIX) and tensor.dims[0] >= _SMALLEST_DEPTH}
     products = {node.output[0]: node for node in graph.node if node.op_type == "MatMul" and node.input[1] in matrices}
+    readers = Counter(name for node in graph.node for name in node.input) + Counter(out.name for out in graph.output)
     nodes: list[onnx.NodeProto] = []
 
     def constant(name: str, value: Any) -> str:
@@ -81,8 +98,7 @@ def quantise(model: onnx.ModelProto, ranges: Ranges | None) -> onnx.ModelProto:
         low, high = ranges[name]
         step = constant(f"{name}.step", np.float32(_HEADROOM * (high - low) / 255))
         zero = constant(f"{name}.zero", np.uint8(round(255 * low / (low - high))))
-        nodes.append(helper.make_node("QuantizeLinear", [rows, step, zero], [f"{out}.bytes"]))
-        inputs = [f"{out}.bytes", integers, step, scales, zero, "", bias]
+        inputs = [_as_bytes(nodes, readers, rows, [step, zero]), integers, step, scales, zero, "", bias]
         nodes.append(helper.make_node("MatMulIntegerToFloat", inputs, [out], domain=_CONTRIB))
 
     used = {name for node in nodes for name in node.input}

@@ -36,6 +36,12 @@ def with_margins(samples: Tensor) -> Tensor:
     return torch.cat([samples[:, :LEFT_SAMPLES].flip(1), samples], 1)
 
 
+class Framing(nn.Module):
+    def forward(self, samples: Tensor) -> Tensor:
+        """(B, N) to (B, 1 + (N - 400) // 160, 400)."""
+        return samples.unfold(1, WINDOW, HOP)
+
+
 class Spectrum(nn.Module):
     """Kaldi's steps from a window of samples to its Fourier transform. All of them are linear."""
 
@@ -62,7 +68,7 @@ class Filterbank(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.spectrum = Spectrum()
+        self.framing, self.spectrum = Framing(), Spectrum()
         bins = torch.log1p(torch.arange(_FFT // 2, dtype=torch.float64)[:, None] * (16000 / _FFT) / 700)
         edges = torch.linspace(math.log1p(_LOW_HZ / 700), math.log1p(_HIGH_HZ / 700), MELS + 2, dtype=torch.float64)
         triangles = (1 - (bins - edges[1:-1]).abs() / (edges[1] - edges[0])).clamp(min=0)
@@ -71,7 +77,7 @@ class Filterbank(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         """(B, N) in [-1, 1] to (B, 1 + (N - 400) // 160, 80)."""
         with torch.autocast(samples.device.type, enabled=False):
-            real, imaginary = self.spectrum(samples.unfold(1, WINDOW, HOP))
+            real, imaginary = self.spectrum(self.framing(samples))
             energies = (real * real + imaginary * imaginary) @ self.mel_weights
             return energies.clamp(min=torch.finfo(torch.float32).eps).log()
 

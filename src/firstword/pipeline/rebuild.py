@@ -23,22 +23,22 @@ from firstword.teachers.parakeet import ParakeetTeacher
 from firstword.training.convert_recipe import ConvertRecipe
 
 
-def rebuild(source: Path, base: Path, out: Path) -> None:
+def rebuild(source: Path, base: Path, out: Path, float32: bool = False) -> None:
     """`source` is a bundle without its graphs. The lock is held here, as this process may outlive its parent."""
     with FileLock(out.with_name(f".{out.name}.lock")):
         if not is_whole(out):
             shutil.rmtree(out, ignore_errors=True)
-            _build(source, base, out)
+            _build(source, base, out, float32)
 
 
-def _build(source: Path, base: Path, out: Path) -> None:
+def _build(source: Path, base: Path, out: Path, float32: bool) -> None:
     stored = bundle.read_manifest(source, bundle.AsrManifest)
     recipe, offline = ConvertRecipe.model_validate(stored.made["recipe"]), ParakeetTeacher(str(base)).network
     adapters = read_adapters(source / bundle.ADAPTERS)
     network = converted_network(offline, recipe.chunking(offline.config.frame_ms), recipe.rank, adapters)
     manifest = describe(network, stored.tokens, stored.timing.flush_ms, stored.decoding, stored.made, stored.licences)
     with staged(out) as stage:
-        write_bundle(stage, network, manifest)
+        write_bundle(stage, network, manifest, float32)
         for path in source.iterdir():
             if path.is_file() and path.name not in (bundle.MANIFEST, bundle.BASE):
                 shutil.copyfile(path, stage / path.name)
@@ -46,7 +46,8 @@ def _build(source: Path, base: Path, out: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        rebuild(*map(Path, sys.argv[1:]))
+        source, base, out = map(Path, sys.argv[1:])
+        rebuild(source, base, out)
     except (FirstwordError, OSError) as error:
         print(error)
         sys.exit(1)

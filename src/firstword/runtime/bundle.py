@@ -18,11 +18,15 @@ Precision = Literal["int8", "float32"]
 
 MANIFEST = "model.json"
 ENCODERS: dict[Precision, str] = {"int8": "encoder.int8.onnx", "float32": "encoder.onnx"}
+FRONT, PACKED = "front.onnx", "packed.safetensors"
 DECODER = "decoder.onnx"
 WEIGHTS = "weights.safetensors"
 ADAPTERS, BASE = "adapters.safetensors", "base.json"
 SPOTTER = "spotter.onnx"
 CURVES, RELATIONS = "training.json", "relations.json"
+
+STATISTICS = "statistics"
+"""The state of a converted model's front end."""
 
 SILENCE, UNKNOWN = "_silence_", "_unknown_"
 """A spotter's first two classes. Its keywords follow."""

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
 from firstword.runtime import bundle
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
-from firstword.runtime.engine import Floats
+from firstword.runtime.compiled import vector_lanes
+from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
+from firstword.runtime.graph_engine import GraphEngine
+from firstword.runtime.hotwords import BOOST, MAX_BOOST, Alphabet, Hotwords
 from firstword.runtime.rescoring import Rescorer
+from firstword.runtime.samples import Floats
 from firstword.runtime.search import Greedy, PrefixBeam
-from firstword.runtime.streams import Model, Stream
+from firstword.runtime.streams import Model, Stream, check_threads
 from firstword.runtime.text import Speller
 from firstword.runtime.transcript import Transcript
 
@@ -25,8 +30,25 @@ def check_rescoring(name: str | Path, manifest: bundle.AsrManifest) -> None:
         raise FirstwordError(f"{name}: this model has no attention decoder for a second pass, so it cannot rescore")
 
 
+def can_compile(folder: Path) -> bool:
+    """The compiled engine needs its own weights in the bundle, and a CPU with VNNI."""
+    return (folder / bundle.PACKED).is_file() and vector_lanes() > 0
+
+
+def open_engine(
+    folder: Path, manifest: bundle.AsrManifest, precision: bundle.Precision, threads: int, compiled: bool
+) -> Engine:
+    if compiled and precision == "int8" and can_compile(folder):
+        from firstword.runtime.compiled.engine import CompiledEngine
+
+        return CompiledEngine(folder, manifest, threads)
+    return GraphEngine(bundle.open_graph(folder / bundle.ENCODERS[precision], threads), manifest)
+
+
 class Recognizer(Model[Event]):
-    def __init__(self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None) -> None:
+    def __init__(
+        self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None, compiled: bool = True
+    ) -> None:
         self.manifest = bundle.read_manifest(folder, bundle.AsrManifest)
         self.precision = precision or self.manifest.precision
         if self.precision not in bundle.ENCODERS:
@@ -35,7 +57,8 @@ class Recognizer(Model[Event]):
             raise FirstwordError(
                 f"{folder}: this model has no {self.precision} graph; a conversion writes one with export.float32=true"
             )
-        super().__init__(folder, self.manifest, bundle.ENCODERS[self.precision], threads)
+        check_threads(threads)
+        super().__init__(folder, open_engine(folder, self.manifest, self.precision, threads, compiled), threads)
         self._speller = Speller(self.manifest.tokens)
 
     def stream(
@@ -43,6 +66,8 @@ class Recognizer(Model[Event]):
         *,
         beam: int | None = None,
         rescore: bool = False,
+        hotwords: Iterable[str] | None = None,
+        boost: float | None = None,
         endpoint_s: float | None = None,
         max_utterance_s: float | None = None,
         count_flush: bool = False,
@@ -50,31 +75,44 @@ class Recognizer(Model[Event]):
         """Open a live stream. What is not given comes from the bundle.
 
         Args:
-            beam: 1 for greedy search, the default without `rescore`; more for prefix beam search.
+            beam: 1 for greedy search, the default without `rescore` or `hotwords`; more for prefix beam search.
             rescore: let the attention decoder choose each Final from the beam.
+            hotwords: words or phrases for the beam search to favour.
+            boost: what each of their letters adds to a log-probability.
             endpoint_s: the silence that ends an utterance.
             max_utterance_s: the length at which an utterance is ended between two words, silence or not.
             count_flush: let times run on into the silence that `finish` appends, as they would have on a live
                 microphone. For measuring delay; otherwise no time passes the end of the audio.
         """
         defaults = self.manifest.decoding
-        beam = (defaults.beam if rescore else 1) if beam is None else beam
+        boost = BOOST if boost is None else boost
+        if not 0 < boost <= MAX_BOOST:
+            raise FirstwordError(f"the hotwords' boost must be over 0 and at most {MAX_BOOST:g}, not {boost}")
+        favoured = Hotwords(hotwords, self.alphabet, boost) if hotwords else None
+        needs_beam = rescore or favoured is not None
+        beam = (defaults.beam if needs_beam else 1) if beam is None else beam
         endpoint_s = defaults.endpoint_s if endpoint_s is None else endpoint_s
         max_utterance_s = defaults.max_utterance_s if max_utterance_s is None else max_utterance_s
-        if not 1 + rescore <= beam <= MAX_BEAM:
-            raise FirstwordError(f"beam must be from 1 to {MAX_BEAM}, and at least 2 to rescore, not {beam}")
+        if not 1 + needs_beam <= beam <= MAX_BEAM:
+            raise FirstwordError(
+                f"beam must be from 1 to {MAX_BEAM}, and at least 2 to rescore or for hotwords, not {beam}"
+            )
         for name, seconds in ("endpoint", endpoint_s), ("longest utterance", max_utterance_s):
             if not 0 < seconds <= MAX_UTTERANCE_S:
                 raise FirstwordError(f"the {name} must be over 0 and at most {MAX_UTTERANCE_S} seconds, not {seconds}")
         transcript = Transcript(
             self._speller,
-            Greedy() if beam == 1 else PrefixBeam(beam),
+            Greedy() if beam == 1 else PrefixBeam(beam, favoured),
             self._rescorer if rescore else None,
             self.manifest.timing.frame_ms / 1000,
             endpoint_s,
             max_utterance_s,
         )
         return RecognizerStream(self, transcript, count_flush)
+
+    @cached_property
+    def alphabet(self) -> Alphabet:
+        return Alphabet(self.manifest.tokens)
 
     @cached_property
     def _rescorer(self) -> Rescorer:
@@ -91,6 +129,12 @@ class RecognizerStream(Stream[Event]):
     def __init__(self, model: Recognizer, transcript: Transcript, count_flush: bool) -> None:
         super().__init__(model, model.manifest, count_flush)
         self._transcript = transcript
+
+    @property
+    def settled(self) -> str:
+        """The words since the last Final that can no longer change."""
+        with self._model._lock:
+            return self._transcript.settled
 
     def _advance(self, part: _Chunk) -> list[Event]:
         (log_probs, likeliest, encoded), now_s = part, self._now_s

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from firstword.runtime.errors import FirstwordError
 
+Floats = NDArray[np.float32]
 Samples = NDArray[np.float32]
 """Mono audio, nominally in [-1, 1]."""
 

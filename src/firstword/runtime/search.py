@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import heapq
 import math
+import sys
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from firstword.runtime.hotwords import Hotwords, Match
 from firstword.runtime.text import BLANK
 
 _UNLIKELY_LOG_PROB = -9.0  # no hypothesis is extended by a token below this
+_TINY = sys.float_info.min
 
 
 @dataclass(slots=True)
@@ -28,7 +31,7 @@ Tokens = tuple[Token, ...]
 class Hypothesis(NamedTuple):
     tokens: Tokens
     log_prob: float
-    """Up to a constant that all hypotheses share."""
+    """With its hotwords' bonus, and up to a constant that all hypotheses share."""
 
 
 class Search(Protocol):
@@ -38,7 +41,7 @@ class Search(Protocol):
     def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None: ...
 
     def hypotheses(self) -> list[Hypothesis]:
-        """Best first."""
+        """The best is first."""
         ...
 
     def restart(self, kept: Tokens) -> None:
@@ -71,59 +74,77 @@ class Greedy:
 class _Prefix:
     tokens: Tokens
     last: int
-    resting: float = 0.0
+    match: Match
+    resting: float
     """The probability of the paths that spell it and end in a blank."""
-    sounding: float = 0.0
+    sounding: float
     """And of those that end in `last`."""
 
-    @property
-    def total(self) -> float:
-        return self.resting + self.sounding
+    def score(self, bonus: float) -> float:
+        return math.log(self.resting + self.sounding or _TINY) + bonus
 
 
 class PrefixBeam:
     """Prefix beam search. Probabilities are rescaled at each frame, so they never underflow."""
 
-    def __init__(self, beam: int) -> None:
-        self._beam = beam
+    def __init__(self, beam: int, hotwords: Hotwords | None = None) -> None:
+        self._beam, self._hotwords = beam, hotwords
         self._held = BLANK
         self.restart(())
 
     def restart(self, kept: Tokens) -> None:
-        last = kept[-1].id if kept else self._held
+        ids, last = tuple(token.id for token in kept), kept[-1].id if kept else self._held
+        match = reduce(self._hotwords.after, ids, Match()) if self._hotwords else Match()
         sounding = float(last == self._held != BLANK)
-        self._prefixes = {tuple(token.id for token in kept): _Prefix(kept, last, 1 - sounding, sounding)}
+        self._prefixes = {ids: _Prefix(kept, last, match, 1 - sounding, sounding)}
         self.best = kept
 
     def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None:
-        self._held = likeliest
-        likely = np.flatnonzero(log_probs >= min(_UNLIKELY_LOG_PROB, log_probs[likeliest]))
-        likely = likely[np.argsort(-log_probs[likely], kind="stable")[: self._beam]]
-        candidates = [(token, math.exp(log_probs[token])) for token in likely.tolist() if token != BLANK]
-        blank = math.exp(log_probs[BLANK])
-
+        self._held, blank = likeliest, math.exp(log_probs[BLANK])
         grown = {
-            ids: _Prefix(old.tokens, old.last, old.total * blank, old.sounding * math.exp(log_probs[old.last]))
+            ids: _Prefix(
+                old.tokens,
+                old.last,
+                old.match,
+                (old.resting + old.sounding) * blank,
+                old.sounding and old.sounding * math.exp(log_probs[old.last]),
+            )
             for ids, old in self._prefixes.items()
         }
-        for ids, old in self._prefixes.items():
-            for token, probability in candidates:
-                mass = probability * (old.resting if token == old.last else old.total)
-                longer = grown.get(key := (*ids, token))
-                if longer is None:
-                    grown[key] = _Prefix((*old.tokens, Token(token, frame, probability)), token, sounding=mass)
-                    continue
-                if mass > longer.total and longer.tokens is not self.best:  # it only stirred before
-                    longer.tokens = (*old.tokens, Token(token, frame, probability))
-                longer.tokens[-1].probability = max(longer.tokens[-1].probability, probability)
-                longer.sounding += mass
+        if candidates := self._candidates(log_probs, likeliest):
+            self._extend(grown, candidates, frame)
 
-        ranked = heapq.nlargest(self._beam, grown.items(), key=lambda item: item[1].total)
-        self.best, scale = ranked[0][1].tokens, ranked[0][1].total
-        self._prefixes = {ids: prefix for ids, prefix in ranked if prefix.total > 0}
+        # The best as it stands always stays, however many others hope for a hotword.
+        best = max(grown.values(), key=lambda prefix: prefix.score(prefix.match.if_ended))
+        ranked = sorted(grown.items(), key=lambda item: (item[1] is not best, -item[1].score(item[1].match.hoped)))
+        self.best, scale = best.tokens, best.resting + best.sounding
+        self._prefixes = {ids: prefix for ids, prefix in ranked[: self._beam] if prefix.resting or prefix.sounding}
         for prefix in self._prefixes.values():
             prefix.resting /= scale
             prefix.sounding /= scale
 
+    def _candidates(self, log_probs: NDArray[np.float32], likeliest: int) -> list[tuple[int, float]]:
+        likely = (log_probs >= min(_UNLIKELY_LOG_PROB, log_probs[likeliest])).nonzero()[0]
+        if len(likely) > self._beam:
+            likely = likely[np.argpartition(log_probs[likely], -self._beam)[-self._beam :]]
+        return [(token, math.exp(log_probs[token])) for token in likely.tolist() if token != BLANK]
+
+    def _extend(self, grown: dict[tuple[int, ...], _Prefix], candidates: list[tuple[int, float]], frame: int) -> None:
+        scores = [prefix.score(prefix.match.hoped) for prefix in grown.values()]
+        floor = min(scores) if len(scores) == self._beam else -math.inf  # a new prefix below this would be dropped
+        endings = {prefix.last for prefix in grown.values()}
+        for ids, old in self._prefixes.items():
+            for token, probability in candidates:
+                mass = probability * (old.resting if token == old.last else old.resting + old.sounding)
+                if token in endings and (longer := grown.get((*ids, token))):
+                    if mass > longer.resting + longer.sounding and longer.tokens is not self.best:  # it only stirred
+                        longer.tokens = (*old.tokens, Token(token, frame, probability))
+                    longer.tokens[-1].probability = max(longer.tokens[-1].probability, probability)
+                    longer.sounding += mass
+                    continue
+                match = self._hotwords.after(old.match, token) if self._hotwords else old.match
+                if mass and math.log(mass) + match.hoped > floor:
+                    grown[*ids, token] = _Prefix((*old.tokens, Token(token, frame, probability)), token, match, 0, mass)
+
     def hypotheses(self) -> list[Hypothesis]:
-        return [Hypothesis(prefix.tokens, math.log(prefix.total)) for prefix in self._prefixes.values()]
+        return [Hypothesis(prefix.tokens, prefix.score(prefix.match.if_ended)) for prefix in self._prefixes.values()]

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from firstword.runtime import bundle
-from firstword.runtime.engine import Floats
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Detection
-from firstword.runtime.streams import Model, Stream
+from firstword.runtime.graph_engine import GraphEngine
+from firstword.runtime.samples import Floats
+from firstword.runtime.streams import Model, Stream, check_threads
 from firstword.runtime.trigger import Trigger
 
 Listener = Callable[[float, list[float]], object]
@@ -21,7 +22,10 @@ class Spotter(Model[Detection]):
         self.precision, self.keywords = self.manifest.precision, self.manifest.keywords
         if precision not in (None, self.precision):
             raise FirstwordError(f"{folder}: a keyword spotter has int8 weights only, so it cannot run as {precision}")
-        super().__init__(folder, self.manifest, bundle.SPOTTER, threads)
+        check_threads(threads)
+        super().__init__(
+            folder, GraphEngine(bundle.open_graph(folder / bundle.SPOTTER, threads), self.manifest), threads
+        )
 
     def stream(self, *, threshold: float | None = None, on_scores: Listener | None = None) -> SpotterStream:
         """Open a live stream.
@@ -51,5 +55,5 @@ class SpotterStream(Stream[Detection]):
         scores = part[2:]
         if self._on_scores:
             self._on_scores(self._now_s, part)
-        keyword = self._trigger.advance(self._windows.taken, scores)
+        keyword = self._trigger.advance(self._steps, scores)
         return [] if keyword is None else [Detection(self._keywords[keyword], self._now_s, min(scores[keyword], 1.0))]

@@ -11,39 +11,48 @@ from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
-from firstword.runtime.bundle import Manifest, open_graph
-from firstword.runtime.engine import MAX_BATCH, Engine, Floats
+from firstword.runtime.bundle import Manifest
+from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import SAMPLE_RATE, check_rate, to_float
+from firstword.runtime.samples import SAMPLE_RATE, Floats, check_rate, to_float
 from firstword.runtime.windows import Windows
 
 E = TypeVar("E")
 """The events that a model's streams give."""
 
 
+def check_threads(threads: int) -> None:
+    if threads < 1:
+        raise FirstwordError(f"threads must be 1 or more, not {threads}")
+
+
 class Model(Generic[E]):
     """Any thread may call it; the calls take turns."""
 
-    def __init__(self, folder: Path, manifest: Manifest, graph: str, threads: int) -> None:
-        if threads < 1:
-            raise FirstwordError(f"threads must be 1 or more, not {threads}")
-        self.folder, self.threads = folder, threads
-        self.engine = Engine(open_graph(folder / graph, threads), manifest)
+    def __init__(self, folder: Path, engine: Engine, threads: int) -> None:
+        self.folder, self.engine, self.threads = folder, engine, threads
         self._lock = threading.Lock()
 
     def accept_many(
-        self, streams: Sequence[Stream[E]], blocks: Sequence[ArrayLike], sample_rate: int = SAMPLE_RATE
+        self, streams: Sequence[Stream[E]], blocks: Sequence[ArrayLike], sample_rate: int | list[int] = SAMPLE_RATE
     ) -> list[list[E]]:
-        """Give each stream its block, of any length, and step them together. After an error, none has changed."""
-        if len(streams) != len(blocks):
-            raise FirstwordError(f"{len(streams)} streams need as many blocks, not {len(blocks)}")
-        rate = check_rate(sample_rate)
+        """Give each stream its block, of any length, and step them together. After an error, none has changed.
+
+        `sample_rate` is that of them all, or a list with one for each.
+        """
+        if isinstance(sample_rate, list | tuple):
+            rates = list(map(check_rate, sample_rate))
+        else:
+            rates = [check_rate(sample_rate)] * len(streams)
+        for name, given in ("blocks", blocks), ("sample rates", rates):
+            if len(given) != len(streams):
+                raise FirstwordError(f"{len(streams)} streams need as many {name}, not {len(given)}")
         audio = [to_float(block) for block in blocks]
         with self._lock:
             self._check_own(streams)
-            for stream in streams:
+            for stream, rate in zip(streams, rates, strict=True):
                 stream._check_open(rate)
-            for stream, samples in zip(streams, audio, strict=True):
+            for stream, samples, rate in zip(streams, audio, rates, strict=True):
                 stream._windows.push(samples, rate)
             return self._run(streams)
 
@@ -68,13 +77,17 @@ class Model(Generic[E]):
 
     def _run(self, streams: Sequence[Stream[E]]) -> list[list[E]]:
         events: dict[Stream[E], list[E]] = {stream: [] for stream in streams}
-        waiting = sorted(streams, key=lambda stream: stream._row)
+        waiting, engine = sorted(streams, key=lambda stream: stream._row), self.engine
         while waiting := [stream for stream in waiting if stream._windows.ready]:
-            for first in range(0, len(waiting), MAX_BATCH):
-                batch = waiting[first : first + MAX_BATCH]
+            turns = engine.max_windows // len(waiting) if engine.chains else 1
+            queue = waiting if turns <= 1 else [s for s in waiting for _ in range(min(turns, s._windows.ready))]
+            batches = -(-len(queue) // engine.max_windows)
+            for index in range(batches):
+                batch = queue[len(queue) * index // batches : len(queue) * (index + 1) // batches]
                 windows = [stream._windows.take() for stream in batch]
-                parts = self._parts(self.engine.step([stream._row for stream in batch], windows))
+                parts = self._parts(engine.step([stream._row for stream in batch], windows))
                 for stream, part in zip(batch, parts, strict=True):
+                    stream._steps += 1
                     events[stream] += stream._advance(part)
         return list(events.values())
 
@@ -89,7 +102,7 @@ class Stream(Generic[E]):
     def __init__(self, model: Model[E], manifest: Manifest, count_flush: bool = False) -> None:
         self._model, self._count_flush = model, count_flush
         self._windows = Windows(manifest)
-        self._latest_s = math.inf
+        self._steps, self._latest_s = 0, math.inf
         self.finished = False
         with model._lock:
             self._row = model.engine.acquire()
@@ -97,15 +110,15 @@ class Stream(Generic[E]):
 
     def accept(self, samples: ArrayLike, sample_rate: int = SAMPLE_RATE) -> list[E]:
         """Take any length of mono audio, int16 or float in [-1, 1], and return what it brought out."""
-        # Not by way of accept_many, whose bookkeeping would be a tenth of a keyword spotter's step.
         rate, audio = check_rate(sample_rate), to_float(samples)
-        model, windows, events = self._model, self._windows, []
+        model, windows = self._model, self._windows
         with model._lock:
             self._check_open(rate)
             windows.push(audio, rate)
-            while windows.ready:
-                events += self._advance(model._parts(model.engine.step([self._row], [windows.take()]))[0])
-        return events
+            if (ready := windows.ready) != 1:
+                return model._run([self])[0] if ready else []
+            self._steps += 1  # as `_run` would, whose bookkeeping is a tenth of a keyword spotter's step
+            return self._advance(model._parts(model.engine.step([self._row], [windows.take()]))[0])
 
     def finish(self) -> list[E]:
         """End the audio, and return what was still to come."""
@@ -113,7 +126,7 @@ class Stream(Generic[E]):
 
     @property
     def _now_s(self) -> float:
-        return min(self._windows.needed_s, self._latest_s)
+        return min(self._windows.needed_s(self._steps), self._latest_s)
 
     def _check_open(self, sample_rate: int) -> None:
         if self.finished:

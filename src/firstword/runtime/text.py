@@ -16,7 +16,8 @@ UNSPACED = "\u3005\u3007\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PIECE = re.compile(f"{WORD_MARK}|[{UNSPACED}]|[^{WORD_MARK}{UNSPACED}]+")
-_SPECIAL = re.compile("<.+>")
+is_special = re.compile("<.+>").fullmatch
+"""A token such as `<unk>`, which spells nothing."""
 
 
 def join_words(words: Iterable[str]) -> str:
@@ -29,11 +30,11 @@ def append_word(text: str, word: str) -> str:
 
 
 class Speller:
-    """Spells token ids as words. Tokens such as `<unk>` spell nothing."""
+    """Spells token ids as words."""
 
     def __init__(self, tokens: Sequence[str]) -> None:
         self._pieces = [
-            [(piece, bool(_UNSPACED.match(piece))) for piece in _PIECE.findall(token) if not _SPECIAL.fullmatch(token)]
+            [(piece, bool(_UNSPACED.match(piece))) for piece in _PIECE.findall(token) if not is_special(token)]
             for token in tokens
         ]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +97,13 @@ class Transcript:
     @property
     def _partial(self) -> str:
         return self._spelled[-1].text if self._spelled else ""
+
+    @property
+    def settled(self) -> str:
+        """The start of the utterance that no later audio can change: the whole words on which all hypotheses agree."""
+        columns = zip(*(tokens for tokens, _ in self._search.hypotheses()), strict=False)
+        shared = takewhile(lambda column: all(token.id == column[0].id for token in column), columns)
+        return join_words(word for word, _, _ in self._speller.words(column[0].id for column in shared)[:-1])
 
     def end(self, keep_last_word: bool = False) -> list[Event]:
         """Close the utterance. A forced endpoint may fall inside a word, so that word opens the next one."""

@@ -13,25 +13,25 @@ class Windows:
     def __init__(self, manifest: Manifest) -> None:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
         self._step, self._window, self._flush = manifest.step_samples, manifest.window_samples, manifest.flush_samples
-        self._mirrors = not manifest.front_end.is_nemo
+        self._unmirrored = not manifest.front_end.is_nemo
         self._resampler: Resampler | None = None
         self._buffer = np.zeros(self._left, np.float32)
         self._received = 0
-        self.taken = 0
 
     @property
-    def ready(self) -> bool:
-        return len(self._buffer) >= self._window
+    def ready(self) -> int:
+        """How many windows can be taken."""
+        spare = len(self._buffer) - self._window
+        return 0 if spare < 0 else 1 + spare // self._step
 
     @property
     def received_s(self) -> float:
         return self._received / self._resampler.sample_rate if self._resampler else 0.0
 
-    @property
-    def needed_s(self) -> float:
-        """The audio that the windows taken so far depend on."""
+    def needed_s(self, windows: int) -> float:
+        """The audio that the stream's first `windows` depend on."""
         delay_s = self._resampler.delay_s if self._resampler else 0.0
-        return (self.taken * self._step + self._right) / SAMPLE_RATE + delay_s
+        return (windows * self._step + self._right) / SAMPLE_RATE + delay_s
 
     def check_rate(self, sample_rate: int) -> None:
         if self._resampler and self._resampler.sample_rate != sample_rate:
@@ -52,8 +52,8 @@ class Windows:
             self._buffer = np.pad(buffer, (0, self._flush + unfinished + self._right))
 
     def take(self) -> Samples:
-        if self._mirrors and not self.taken:
+        if self._unmirrored:
+            self._unmirrored = False
             self._buffer[: self._left] = self._buffer[self._left : 2 * self._left][::-1]
         window, self._buffer = self._buffer[: self._window], self._buffer[self._step :]
-        self.taken += 1
         return window

@@ -1,0 +1,122 @@
+"""Steps streams through a front end and the compiled Conformer, on any number of threads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, pairwise
+from pathlib import Path
+from threading import Semaphore
+from typing import NamedTuple
+
+import numpy as np
+
+from firstword.runtime import bundle
+from firstword.runtime.compiled.conformer import Places, Work, empty_rings, empty_work, run_blocks
+from firstword.runtime.compiled.fronts import ConvertedFront, FrontEnd, StudentFront
+from firstword.runtime.compiled.machine import zeros
+from firstword.runtime.compiled.product import padded
+from firstword.runtime.compiled.stored import open_stored
+from firstword.runtime.compiled.weights import Sizes, read_weights
+from firstword.runtime.engine import Engine
+from firstword.runtime.samples import Floats, Samples
+
+_PART_FRAMES = 120  # a thread's share of a step; with more, its working memory leaves the core's own cache
+_LEAST_PART_FRAMES = 6  # a product with fewer rows waits for its weights, so a second thread would gain nothing
+
+
+class _Memory:
+    def __init__(self, sizes: Sizes, front_shape: tuple[int, ...]) -> None:
+        self.front, self.frames = zeros(*front_shape), 0
+        self.arrays = *empty_rings(sizes), self.front
+        self.addresses = [array.ctypes.data for array in self.arrays]
+
+
+class _Batch(NamedTuple):
+    """Each has a row for every window."""
+
+    samples: Floats
+    front_states: list[Floats]
+    places: Places
+    log_probs: Floats
+    encoded: Floats
+
+
+class CompiledEngine(Engine):
+    name, chains = "compiled", True
+
+    def __init__(self, folder: Path, manifest: bundle.AsrManifest, threads: int) -> None:
+        super().__init__(manifest)
+        with open_stored(folder / bundle.PACKED) as stored:
+            self._weights = read_weights(stored, manifest)
+            self._sizes = sizes = self._weights.sizes
+            windows = max(_PART_FRAMES // sizes.window, 1)
+            self._workers: list[tuple[FrontEnd, Work]] = [
+                (
+                    ConvertedFront(folder, manifest, sizes)
+                    if manifest.is_converted
+                    else StudentFront(stored, manifest, sizes, windows),
+                    empty_work(sizes, windows),
+                )
+                for _ in range(threads)
+            ]
+        self.max_windows = threads * windows
+        self._outputs = [zeros(self.max_windows, sizes.chunk, padded(size)) for size in (sizes.classes, sizes.width)]
+        self._threads = ThreadPoolExecutor(threads)
+        self._memories: dict[int, _Memory] = {}
+        self._rows = count()
+        self.run_clips(np.zeros((1, 1), np.float32))  # the first call compiles, and no live stream should wait for it
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(array.nbytes for memory in list(self._memories.values()) for array in memory.arrays)
+
+    def acquire(self) -> int:
+        row = next(self._rows)
+        self._memories[row] = _Memory(self._sizes, self._workers[0][0].state_shape)
+        return row
+
+    def release(self, row: int) -> None:
+        del self._memories[row]
+
+    def step(self, rows: list[int], windows: Sequence[Samples]) -> list[Floats]:
+        sizes, size, memories = self._sizes, len(rows), [self._memories[row] for row in rows]
+        places: list[int] = []
+        assert size <= self.max_windows
+        for memory in memories:
+            places += memory.frames, *memory.addresses
+            memory.frames += sizes.chunk
+        batch = _Batch(
+            np.concatenate(windows).reshape(size, -1),
+            [memory.front for memory in memories],
+            np.array(places, np.int64).reshape(size, -1),
+            *(output[:size] for output in self._outputs),
+        )
+        parts = min(len(self._workers), size, -(-size * sizes.window // _LEAST_PART_FRAMES))
+        if parts == 1:
+            self._run_part(0, batch, None, None)
+        else:
+            edges = [size * part // parts for part in range(parts + 1)]
+            links = [Semaphore(0) if 0 < edge < size and rows[edge - 1] == rows[edge] else None for edge in edges]
+            shares = [_Batch._make(each[first:last] for each in batch) for first, last in pairwise(edges)]
+            list(self._threads.map(self._run_part, range(parts), shares, links, links[1:]))
+        return [batch.log_probs[..., : sizes.classes], batch.encoded[..., : sizes.width]]
+
+    def _run_part(self, worker: int, batch: _Batch, before: Semaphore | None, after: Semaphore | None) -> None:
+        """Where two parts hold windows of one stream, the later part follows the earlier one, a block behind."""
+        (front, work), blocks = self._workers[worker], self._sizes.blocks
+        outputs = [output.reshape(-1, output.shape[2]) for output in (batch.log_probs, batch.encoded)]
+        span = 1 if before or after else blocks
+        try:
+            if before:
+                before.acquire()
+            front.run(batch.samples, batch.front_states, batch.places, work.frames)
+            for first in range(0, blocks, span):
+                if after:
+                    after.release()
+                if before:
+                    before.acquire()
+                run_blocks(self._weights, first, first + span, batch.places, work, *outputs)
+        finally:
+            if after:
+                after.release(1 + blocks)

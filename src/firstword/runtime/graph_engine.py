@@ -1,0 +1,120 @@
+"""Steps streams through a bundle's whole ONNX graph, on any CPU."""
+
+from __future__ import annotations
+
+import heapq
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+
+from firstword.runtime.bundle import Manifest
+from firstword.runtime.engine import Engine
+from firstword.runtime.samples import Floats, Samples
+
+
+class _Call:
+    """The graph bound to fixed arrays, for some rows of the pool. It serves for as long as the same rows step.
+
+    Adjacent rows are read where they lie. Scattered ones are copied, so their call serves only once.
+    """
+
+    def __init__(
+        self, session: onnxruntime.InferenceSession, manifest: Manifest, pools: list[Floats], rows: list[int]
+    ) -> None:
+        self.rows = rows
+        self.in_place = rows[-1] - rows[0] == len(rows) - 1
+        self.chosen = slice(rows[0], rows[-1] + 1) if self.in_place else rows
+        self.samples = np.empty((len(rows), manifest.window_samples), np.float32)
+        self.offsets = np.empty(len(rows), np.int64)
+        self._inputs: dict[str, np.ndarray] = {"samples": self.samples}
+        if any(state.ring for state in manifest.states):
+            self._inputs["offset"] = self.offsets
+        for state, pool in zip(manifest.states, pools, strict=True):
+            self._inputs |= {name: layer[self.chosen] for name, layer in zip(state.inputs, pool, strict=True)}
+        outputs = {
+            output.name: np.empty([size if isinstance(size, int) else len(rows) for size in output.shape], np.float32)
+            for output in session.get_outputs()
+        }
+        names = [state.name for state in manifest.states]
+        self.results = [array for name, array in outputs.items() if name not in names]
+        updates = [(state.ring, pool, outputs[state.name]) for state, pool in zip(manifest.states, pools, strict=True)]
+        self.rings = [(pool, update) for ring, pool, update in updates if ring]
+        self.replaced = [(pool, update) for ring, pool, update in updates if not ring]
+        self.binding = session.io_binding()
+        for bind, arrays in (self.binding.bind_input, self._inputs), (self.binding.bind_output, outputs):
+            for name, array in arrays.items():
+                bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+
+
+class GraphEngine(Engine):
+    """Each stream owns one row of a shared pool.
+
+    The graph never changes the pool: it reads rows and returns what to write. So attention memory, nearly all of
+    the state, need not be copied.
+    """
+
+    name, chains, max_windows = "onnx", False, 64
+
+    def __init__(self, session: onnxruntime.InferenceSession, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        self._session = session
+        self._pools = [np.zeros((state.layers, 0, *state.shape), np.float32) for state in manifest.states]
+        self._offsets: list[int] = []
+        self._call: _Call | None = None
+        self._free: list[int] = []
+        self._released: deque[int] = deque()
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(pool.nbytes for pool in self._pools)
+
+    def acquire(self) -> int:
+        """The lowest free row, cleared."""
+        while self._released:
+            heapq.heappush(self._free, self._released.popleft())
+        if not self._free:
+            self._grow()
+        row = heapq.heappop(self._free)
+        self._offsets[row] = 0
+        for pool in self._pools:
+            pool[:, row] = 0
+        return row
+
+    def release(self, row: int) -> None:
+        self._released.append(row)
+
+    def _grow(self) -> None:
+        rows = len(self._offsets)
+        grown = max(2 * rows, 1)
+        for index, pool in enumerate(self._pools):
+            self._pools[index] = np.zeros((len(pool), grown, *pool.shape[2:]), np.float32)
+            self._pools[index][:, :rows] = pool
+        self._offsets += [0] * (grown - rows)
+        self._free, self._call = list(range(rows, grown)), None
+
+    def step(self, rows: list[int], windows: Sequence[Samples]) -> list[Floats]:
+        call = self._call
+        if call is None or call.rows != rows:
+            call = _Call(self._session, self._manifest, self._pools, rows)
+            self._call = call if call.in_place else None
+        for index, window in enumerate(windows):
+            call.samples[index] = window
+        if call.rings:
+            call.offsets[:] = [self._offsets[row] for row in rows]
+        self._session.run_with_iobinding(call.binding)
+
+        for pool, update in call.replaced:
+            pool[:, call.chosen] = update
+        if call.rings:
+            self._write_rings(call)
+        return call.results
+
+    def _write_rings(self, call: _Call) -> None:
+        frames = self._manifest.timing.chunk_ms // self._manifest.timing.frame_ms
+        for index, row in enumerate(call.rows):
+            for pool, update in call.rings:
+                slot = self._offsets[row] % pool.shape[3]  # a ring holds whole chunks, so one never wraps
+                pool[:, row, :, slot : slot + frames] = update[:, index]
+            self._offsets[row] += frames

@@ -1,0 +1,93 @@
+"""Phrases that the beam search favours. They are matched letter by letter, so any split into tokens counts."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.text import UNSPACED, WORD_MARK, is_special
+
+MAX_PHRASES, MAX_PHRASE_CHARS = 10_000, 200
+BOOST, MAX_BOOST = 1.0, 10.0
+"""What each letter of a phrase adds to a hypothesis's log-probability."""
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_MOST_LETTERS = 6  # a longer phrase earns no more, so it cannot overrule clear speech
+_REMEMBERED_STEPS = 4096
+
+
+def _letters(text: str) -> str:
+    """Without case, accents or apostrophes, and with a space at every word's edge that `text` shows."""
+    chars = unicodedata.normalize("NFKD", text.replace(WORD_MARK, " ")).casefold()
+    kept = (char for char in chars if char not in "'’" and unicodedata.category(char)[0] != "M")
+    return _UNSPACED.sub(r" \g<0> ", "".join(char if char.isalnum() else " " for char in kept))
+
+
+class Alphabet:
+    """A vocabulary's tokens as letters."""
+
+    def __init__(self, tokens: Sequence[str]) -> None:
+        self.tokens = ["" if is_special(token) else _letters(token) for token in tokens]
+        self._known = set("".join(self.tokens))
+
+    def can_spell(self, phrase: str) -> bool:
+        return bool(letters := set(_letters(phrase)) - {" "}) and letters <= self._known
+
+
+class Match(NamedTuple):
+    """How a hypothesis stands. The three bonuses are log-probabilities."""
+
+    tail: str = " "
+    """Its longest ending that begins a phrase."""
+    earned: float = 0.0
+    """By whole phrases."""
+    if_ended: float = 0.0
+    """With a phrase that would be whole if the last word ended here."""
+    hoped: float = 0.0
+    """With the letters of `tail`. This keeps it in the beam, and is taken back if the phrase does not follow."""
+
+
+class Hotwords:
+    def __init__(self, phrases: Iterable[str], alphabet: Alphabet, boost: float = BOOST) -> None:
+        phrases = [phrases] if isinstance(phrases, str) else list(phrases)
+        if len(phrases) > MAX_PHRASES or any(len(phrase) > MAX_PHRASE_CHARS for phrase in phrases):
+            raise FirstwordError(f"there may be {MAX_PHRASES:,} hotwords, of up to {MAX_PHRASE_CHARS} characters each")
+        for phrase in phrases:
+            if not alphabet.can_spell(phrase):
+                raise FirstwordError(f"this model cannot spell the hotword {phrase!r}; write it out as it is said")
+        self._whole = {f" {' '.join(_letters(phrase).split())} " for phrase in phrases}
+        self._sorted, self._tokens, self._boost = sorted(self._whole), alphabet.tokens, boost
+        self._steps: dict[tuple[str, int], Match] = {}
+
+    def after(self, match: Match, token: int) -> Match:
+        tail, earned, if_ended, hoped = self._steps.get((match.tail, token)) or self._step(match.tail, token)
+        return Match(tail, match.earned + earned, match.earned + if_ended, match.earned + hoped)
+
+    def _step(self, tail: str, token: int) -> Match:
+        if len(self._steps) == _REMEMBERED_STEPS:
+            self._steps.clear()
+        longer, earned = self._read(tail, self._tokens[token])
+        if_ended = earned + self._read(longer, " ")[1]
+        step = self._steps[tail, token] = Match(longer, earned, if_ended, max(earned + self._worth(longer), if_ended))
+        return step
+
+    def _read(self, tail: str, letters: str) -> tuple[str, float]:
+        earned = 0.0
+        for letter in letters:
+            if letter != " " or not tail.endswith(" "):
+                text = tail + letter
+                endings = [text[at:] for at, char in enumerate(text) if char == " "]
+                earned += self._worth(next((ending for ending in endings if ending in self._whole), ""))
+                tail = next(filter(self._begins_a_phrase, endings), "")
+        return tail, earned
+
+    def _begins_a_phrase(self, text: str) -> bool:
+        after = bisect_right(self._sorted, text)
+        return after < len(self._sorted) and self._sorted[after].startswith(text)
+
+    def _worth(self, text: str) -> float:
+        return self._boost * min(len(text) - text.count(" "), _MOST_LETTERS)

@@ -1,0 +1,114 @@
+"""One client's stream, as it waits for the scheduler."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from firstword.runtime.samples import SAMPLE_RATE
+from firstword.serve.settings import MAX_QUEUED_S, Refusal
+
+Listener = Callable[[list[Any]], None]
+"""Called once for each message, in order, when all its audio has been heard: with the events since the last call."""
+
+_LEAST_MESSAGE_S = 0.005  # what one counts as, so that the queue bounds empty ones too
+
+
+@dataclass(slots=True)
+class _Message:
+    samples: np.ndarray
+    weight_s: float
+    arrived: float
+
+
+class Channel:
+    """The event loop calls it. The scheduler's thread opens `stream`, with `options`, when the first audio comes."""
+
+    def __init__(self, options: dict[str, Any], listener: Listener, wake: Callable[[Channel], None]) -> None:
+        self.options, self.rate = options, SAMPLE_RATE
+        self.stream: Any = None
+        self.queued_samples, self.ending, self.closed = 0, False, False
+        self.settled: str | None = None
+        """If it is not None, the scheduler keeps it equal to the stream's own."""
+        self._listener, self._wake = listener, wake
+        self._messages: deque[_Message] = deque()
+        self._taken: list[_Message] = []
+        self._events: list[Any] = []
+        self._queued_s = 0.0
+        self._progress = asyncio.Event()
+        self._failure: Refusal | None = None
+
+    async def put(self, samples: np.ndarray, rate: int) -> None:
+        """Queue a message's audio, and wait while too much is queued."""
+        message = _Message(samples, max(len(samples) / rate, _LEAST_MESSAGE_S), time.perf_counter())
+        self._messages.append(message)
+        self.rate = rate
+        self.queued_samples += len(samples)
+        self._queued_s += message.weight_s
+        self._wake(self)
+        while self._failure or self._queued_s > MAX_QUEUED_S:
+            await self._wait()
+
+    async def finish(self) -> list[Any]:
+        """End the stream once all its audio is heard, and return its last events. A later `put` starts a new one."""
+        self.ending = True
+        self._wake(self)
+        while self.ending:
+            await self._wait()
+        events, self._events = self._events, []
+        return events
+
+    async def _wait(self) -> None:
+        if self._failure:
+            raise self._failure
+        self._progress.clear()
+        await self._progress.wait()
+
+    @property
+    def has_messages(self) -> bool:
+        return bool(self._messages)
+
+    def take(self, most_samples: int) -> np.ndarray:
+        pieces = []
+        while self._messages and len((message := self._messages[0]).samples) <= most_samples:
+            pieces.append(message.samples)
+            most_samples -= len(message.samples)
+            self._taken.append(self._messages.popleft())
+        if self._messages:
+            pieces.append(message.samples[:most_samples])
+            message.samples = message.samples[most_samples:]
+        block = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        self.queued_samples -= len(block)
+        return block
+
+    def heard(self, events: list[Any], observe_lag: Callable[[float], None]) -> None:
+        """With what the last `take` brought out."""
+        self._events += events
+        taken, self._taken, now = self._taken, [], time.perf_counter()
+        for message in taken:
+            self._queued_s -= message.weight_s
+            observe_lag(now - message.arrived)
+            self._listener(self._events if message is taken[-1] else [])
+        if taken:
+            self._events = []
+            self._progress.set()
+
+    def finished(self, events: list[Any]) -> None:
+        self._events += events
+        self.stream, self.ending, self.settled = None, False, self.settled and ""
+        self._progress.set()
+
+    def fail(self, refusal: Refusal) -> None:
+        self._failure, self.closed = refusal, True
+        self._progress.set()
+
+    def close(self) -> None:
+        """The listener's owner holds the channel. Without that cycle, the stream's state is freed at once."""
+        self.closed, self._listener = True, lambda _: None
+        self._messages.clear()

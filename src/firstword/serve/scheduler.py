@@ -1,0 +1,151 @@
+"""Lets streams in, and steps all that have audio together, whatever their connection."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from firstword.runtime.recognizer import Recognizer
+from firstword.runtime.spotter import Spotter
+from firstword.serve.capacity import measure_capacity
+from firstword.serve.channel import Channel, Listener
+from firstword.serve.metrics import Metrics
+from firstword.serve.settings import Refusal
+
+_GATHER_S = 0.01  # the least time from one step's start to the next, so that a light load is batched too
+_MOST_BEHIND_S = 0.5
+
+
+class Served(NamedTuple):
+    model: Recognizer | Spotter
+    options: dict[str, Any]
+    """For each of its streams."""
+
+
+def fair_shares(needs: list[int], budget: int) -> list[int]:
+    """Small needs are met, and large ones split the rest. Each gets at least 1, even past the budget."""
+    shares = [1] * len(needs)
+    for done, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
+        shares[index] = max(min(needs[index], budget // (len(needs) - done)), 1)
+        budget -= shares[index]
+    return shares
+
+
+class Lane:
+    """One model's streams. Its steps run on a thread, and the engine spreads each over the model's own threads.
+
+    A step takes a chunk of every stream that has audio. Streams that are ahead of real time get more only up to half
+    of the capacity, so a file that is sent at once does not hold up live speech.
+    """
+
+    def __init__(self, name: str, served: Served, max_streams: int | None, metrics: Metrics) -> None:
+        self.name, (self.model, self.options) = name, served
+        measured, timing = measure_capacity(self.model), self.model.manifest.timing
+        self.capacity, self.streams = max_streams or measured, 0
+        self._budget, self._chunk_s = max(measured // 2, 1), timing.chunk_ms / 1000
+        self._flush_chunks = math.ceil((timing.flush_ms + self.model.manifest.lookahead_ms) / timing.chunk_ms) + 1
+        self._waiting: dict[Channel, None] = {}
+        self._work = asyncio.Event()
+        self._behind_s, self._rested_at = 0.0, math.inf
+        self._step, self._lag = metrics.step.labels(name), metrics.lag.labels(name)
+        self._audio = metrics.audio.labels(name)
+        metrics.capacity.labels(name).set(self.capacity)
+        metrics.streams.labels(name).set_function(lambda: self.streams)
+
+    @property
+    def behind_s(self) -> float:
+        """How far steps that took longer than a chunk have set live streams back."""
+        return max(self._behind_s - max(time.perf_counter() - self._rested_at, 0), 0)
+
+    def wake(self, channel: Channel) -> None:
+        self._waiting[channel] = None
+        self._work.set()
+
+    async def run(self) -> None:
+        with ThreadPoolExecutor(1) as thread:
+            while await self._work.wait():
+                start, self._behind_s, self._rested_at = time.perf_counter(), self.behind_s, math.inf
+                self._work.clear()
+                await self._turn(thread)
+                self._rested_at = now = time.perf_counter()
+                self._behind_s = max(self._behind_s + now - start - self._chunk_s, 0)
+                if not any(channel.ending or self._need(channel) > 1 for channel in self._waiting):
+                    await asyncio.sleep(start + _GATHER_S - now)
+
+    def _need(self, channel: Channel) -> int:
+        return math.ceil(channel.queued_samples / math.ceil(channel.rate * self._chunk_s))
+
+    async def _turn(self, thread: ThreadPoolExecutor) -> None:
+        waiting = [channel for channel in self._waiting if not channel.closed]
+        feeding = [channel for channel in waiting if channel.has_messages]
+        ending = [channel for channel in waiting if channel.ending and not channel.has_messages]
+        del ending[max(self._budget // self._flush_chunks, 1) :]
+        shares = fair_shares(list(map(self._need, feeding)), self._budget - len(ending) * self._flush_chunks)
+        blocks = [
+            each.take(share * math.ceil(each.rate * self._chunk_s)) for each, share in zip(feeding, shares, strict=True)
+        ]
+        self._waiting = dict.fromkeys(
+            each for each in waiting if (each.has_messages or each.ending) and each not in ending
+        )
+        try:
+            heard, last = await asyncio.wrap_future(thread.submit(self._hear, feeding, blocks, ending))
+            for channel, events in zip(feeding, heard, strict=True):
+                channel.heard(events, self._lag.observe)
+            for channel, events in zip(ending, last, strict=True):
+                channel.finished(events)
+        except Exception as error:  # a fault of ours; its message might quote a client, so only its place is logged
+            place = "".join(traceback.format_tb(error.__traceback__))
+            logging.getLogger(__name__).error("a step failed with %s\n%s", type(error).__name__, place)
+            for channel in feeding + ending:
+                channel.fail(Refusal("internal", "the server failed; its log says where"))
+        if self._waiting:
+            self._work.set()
+
+    def _hear(self, feeding: list[Channel], blocks: list[np.ndarray], ending: list[Channel]) -> tuple[Any, Any]:
+        start, rates = time.perf_counter(), [channel.rate for channel in feeding]
+        for channel in feeding + ending:
+            channel.stream = channel.stream or self.model.stream(**channel.options)
+        heard = self.model.accept_many([channel.stream for channel in feeding], blocks, rates)
+        for channel in feeding:
+            if channel.settled is not None:
+                channel.settled = channel.stream.settled
+        last = self.model.finish_many([channel.stream for channel in ending])
+        self._step.observe(time.perf_counter() - start)
+        self._audio.inc(sum(len(block) / rate for block, rate in zip(blocks, rates, strict=True)))
+        return heard, last
+
+
+class Scheduler:
+    """The models share the machine: a stream uses up one part in its own model's capacity."""
+
+    def __init__(self, models: Mapping[str, Served], max_streams: int | None, metrics: Metrics) -> None:
+        self.lanes = {name: Lane(name, served, max_streams, metrics) for name, served in models.items()}
+        self.recognizers = [lane for lane in self.lanes.values() if isinstance(lane.model, Recognizer)]
+        self.spotters = [lane for lane in self.lanes.values() if isinstance(lane.model, Spotter)]
+
+    def check_room(self, lane: Lane) -> None:
+        lanes = self.lanes.values()
+        load = 1 / lane.capacity + sum(each.streams / each.capacity for each in lanes)
+        # A model always has room for one: on a small machine, a wake word must not lock the recogniser out.
+        if lane.streams and (load > 1 + 1e-9 or any(each.behind_s > _MOST_BEHIND_S for each in lanes)):
+            raise Refusal("full", f"the server is full, with {sum(each.streams for each in lanes)} streams; try later")
+
+    @contextmanager
+    def channel(self, lane: Lane, listener: Listener) -> Iterator[Channel]:
+        self.check_room(lane)
+        channel = Channel(dict(lane.options), listener, lane.wake)
+        lane.streams += 1
+        try:
+            yield channel
+        finally:
+            lane.streams -= 1
+            channel.close()
