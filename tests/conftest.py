@@ -61,15 +61,17 @@ def model(bundle):
 
 
 @pytest.fixture(scope="session")
-def clips(model):
+def clips(model, bundle):
     """(utterance, samples) for the demo's test sentences that its student gets right, those it is surest of first.
 
     Tests of the runtime use these, so that they do not turn on a near tie in a small model.
     """
 
+    cases = [(model, 0), (model, 213), (model, 427), (firstword.load(bundle, precision="int8", compiled=False), 0)]
+
     def sureness(clip):
         utterance, samples = clip
-        heard = [play(model, np.pad(samples, (shift, 0))) for shift in (0, 213, 427)]
+        heard = [play(each, np.pad(samples, (shift, 0))) for each, shift in cases]
         right = all(text_of(events) == utterance.text for events in heard)
         return right and min(word.confidence for events in heard for word in words_of(events))
 

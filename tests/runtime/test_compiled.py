@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -68,6 +69,21 @@ def test_no_bit_depends_on_batch_threads_or_how_many_chunks_a_step_takes(models,
     together = [a + b for a, b in zip(shared.accept_many(streams, audio), shared.finish_many(streams), strict=True)]
     assert together == [play(alone, samples, 2560, beam=2) for samples in audio]
     assert max(chunks) < 9 or any(together)
+
+
+def test_after_ctrl_c_no_thread_is_still_writing(random_bundle, monkeypatch):
+    model, ended = firstword.load(random_bundle[0], threads=2), []
+
+    def run_part(worker, *_):
+        if worker == 0:
+            raise KeyboardInterrupt
+        time.sleep(0.2)
+        ended.append(worker)
+
+    monkeypatch.setattr(model.engine, "_run_part", run_part)
+    with pytest.raises(KeyboardInterrupt):
+        model.stream().accept(noise(32000))
+    assert ended == [1]
 
 
 def test_a_file_takes_many_chunks_a_step(random_bundle, monkeypatch):

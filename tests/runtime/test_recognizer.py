@@ -119,10 +119,11 @@ def test_a_thousand_dropped_streams_leave_memory_flat(either):
     tracemalloc.start()
     for _ in range(1000):
         model.stream(rescore=True).accept(block)
+    gc.collect()
     grown, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert model.engine.state_bytes == size
-    assert grown < 200_000
+    assert grown < 50_000
 
 
 def test_a_new_stream_inherits_nothing_from_the_last_owner_of_its_state(either, clips):

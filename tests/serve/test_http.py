@@ -33,6 +33,11 @@ def test_a_page_of_another_origin_is_refused(server, host, origin, expected):
     assert status(server, host=host, origin=origin and origin.format(server.vosk_port)) == expected
 
 
+def test_a_library_that_gives_the_server_as_its_origin_is_no_page(server):
+    origins = f"http://speech:{server.vosk_port}", "http://other"
+    assert [status(server, host="speech", origin=each, user_agent_header=None) for each in origins] == [101, 403]
+
+
 def test_a_name_that_was_pointed_at_loopback_reads_nothing(server):
     assert [server.get(path, Host="rebound.example")[0] for path in ("/", "/metrics", "/models")] == [403] * 3
 

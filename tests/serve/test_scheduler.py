@@ -1,16 +1,19 @@
 """Clients that stall, drop, rush or crowd. Time is counted in steps, never on a clock."""
 
 import json
+import select
 import socket
 import struct
 import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from serving import EOF, WAIT_S, audio_events, events_until_closed, eventually, pieces, results, running
 from websockets import ConnectionClosed, InvalidStatus
+from wyoming.event import read_event
 
 import firstword
 from firstword.serve import scheduler
@@ -69,9 +72,9 @@ def test_an_idle_client_still_gets_its_words(model, talk):
 
 
 def test_connections_of_both_protocols_share_a_step_and_a_file_does_not_hold_up_live_audio(own, monkeypatch):
-    monkeypatch.setattr(scheduler, "measure_capacity", lambda _: 20)
-    gate = threading.Event()
-    steps = spy(own, lambda: gate.wait(WAIT_S))
+    monkeypatch.setattr(scheduler, "measure_capacity", lambda *_: 20)
+    began, gate = threading.Event(), threading.Event()
+    steps = spy(own, lambda: (began.set(), gate.wait(WAIT_S)))
     with (
         running({"speech": own}) as server,
         server.websocket() as rushing,
@@ -81,7 +84,7 @@ def test_connections_of_both_protocols_share_a_step_and_a_file_does_not_hold_up_
         for client, size in (rushing, 2**20), (live, 1280):
             client.send(CONFIG)
             client.send(bytes(size))
-            eventually(lambda: server.metric("streams") >= 2)
+            assert began.wait(WAIT_S)
         third.sendall(START + CHUNK + bytes(4000))
         eventually(lambda: server.metric("streams") == 3)
         gate.set()
@@ -132,6 +135,26 @@ def test_a_full_server_says_so_and_takes_a_stream_again_when_one_ends(model, spo
         assert results(server.vosk([talk[0]], sample_rate=16000)) == talk[1]
 
 
+def test_connections_past_the_limit_are_closed(model, monkeypatch):
+    monkeypatch.setattr("firstword.serve.connection.SPARE_CONNECTIONS", 1)
+    with running({"speech": model}, max_streams=1) as server, ExitStack() as stack:
+        *_, wyoming = (stack.enter_context(server.tcp()) for _ in range(3))
+        assert events_until_closed(wyoming)[0].data["code"] == "full"
+        address = "127.0.0.1", server.vosk_port
+        *_, vosk = (stack.enter_context(socket.create_connection(address, 5)) for _ in range(3))
+        assert vosk.recv(1) == b""
+
+
+def test_a_burst_of_small_messages_lets_others_in_between(server):
+    with server.tcp() as bursting, server.tcp() as other, other.makefile("rb") as answers:
+        bursting.sendall(b'{"type": "x"}\n' * 60_000 + b"?\n")
+        for _ in range(20):
+            other.sendall(b'{"type": "ping"}\n')
+            assert read_event(answers).type == "pong"
+        assert not select.select([bursting], [], [], 0)[0]
+        assert events_until_closed(bursting)[0].data["code"] == "malformed"
+
+
 def test_a_server_that_has_fallen_behind_takes_no_more(own):
     with running({"speech": own}, max_streams=99) as server, server.websocket() as first:
         spy(own, lambda: time.sleep(1))
@@ -152,7 +175,6 @@ def test_a_fault_in_a_step_ends_its_streams_and_logs_no_content(own, talk, caplo
 
         spy(own, fail)
         client.send(bytes(640))
-        client.send(EOF)
         assert json.loads(client.recv(WAIT_S))["code"] == "internal"
         with pytest.raises(ConnectionClosed, match="1011"):
             client.recv(WAIT_S)

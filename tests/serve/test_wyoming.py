@@ -100,6 +100,8 @@ def header(**fields):
         (header(type="ping", data_length=2) + b"{[", "malformed"),
         (header(type="audio-start", data={"rate": 16000}), "malformed"),
         (header(type="detect", data={"names": 7}), "malformed"),
+        (header(type="ping", data={"text": "\ud800"}), "malformed"),
+        (encoded(START, AudioChunk(16000, 2, 1, b"ab", float("inf"))), "malformed"),
         (encoded(AudioStart(16000, 0, 1)), "malformed"),
         (encoded(START, AudioChunk(0, 2, 1, b"ab")), "malformed"),
         (header(type="audio-chunk", payload_length=2**40), "oversized"),

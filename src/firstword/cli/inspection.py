@@ -122,14 +122,14 @@ def bench(
     from firstword.evaluation.speed import measure_speed
     from firstword.runtime.bundle import precisions
 
-    rows = [["precision", "streams", "step P50", "step P99", "streams per core"]]
+    rows = [["precision", "engine", "streams", "step P50", "step P99", "streams per core"]]
     for name in [precision] if precision else precisions(bundle_folder(model)) or ["int8"]:
         loaded = firstword.load(model, threads=threads, precision=name)
         for count in streams or (1, 64):
             speed = measure_speed(loaded, count, steps)
             times = [f"{speed.step_ms_p50:.3g} ms", f"{speed.step_ms_p99:.3g} ms"]
-            rows.append([name, str(count), *times, f"{speed.streams_per_core:.0f}"])
+            rows.append([name, loaded.engine.name, str(count), *times, f"{speed.streams_per_core:.0f}"])
             if as_json:
-                print_json({"precision": name, "threads": threads} | asdict(speed))
+                print_json({"precision": name, "engine": loaded.engine.name, "threads": threads} | asdict(speed))
     if not as_json:
         print_table(rows)

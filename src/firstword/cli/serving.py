@@ -62,7 +62,7 @@ def serve(
     def on_ready(listening: Listening) -> None:
         address = f"[{host}]" if ":" in host else host
         for name, capacity in listening.capacities.items():
-            note(printable(f"{name}: up to {capacity} live streams"))
+            note(printable(f"{name}: up to {capacity} live streams, on the {models[name].model.engine.name} engine"))
         if port := listening.vosk_port:
             note(f"Vosk WebSocket on ws://{address}:{port}, and the page on http://{address}:{port}")
         if port := listening.wyoming_port:
@@ -100,6 +100,7 @@ def _origin(address: str) -> str:
 
 def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) -> dict[str, Served]:
     from firstword.runtime.bundle import read_manifest
+    from firstword.runtime.recognizer import Recognizer
     from firstword.serve.scheduler import Served
 
     given = {task: {key: value for key, value in each.items() if value is not None} for task, each in options.items()}
@@ -112,8 +113,11 @@ def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) ->
         if (label := _label(name)) in models:
             raise FirstwordError(f"two models would be served as {label}; rename one's folder")
         loaded = firstword.load(name, threads=threads if task == "asr" else 1)  # a spotter's step is too small to share
-        loaded.stream(**given[task])  # a bad setting is the user's to hear of now, not a client's later
-        models[label] = Served(loaded, given[task])
+        own = dict(given[task])
+        if isinstance(loaded, Recognizer):
+            own["hotwords"] = loaded.hotwords(own.get("hotwords", ()), own.pop("boost", None))
+        loaded.stream(**own)  # a bad setting is the user's to hear of now, not a client's later
+        models[label] = Served(loaded, own)
     return models
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import unicodedata
 from bisect import bisect_right
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.text import UNSPACED, WORD_MARK, is_special
+from firstword.runtime.text import UNSPACED, is_special
 
 MAX_PHRASES, MAX_PHRASE_CHARS = 10_000, 200
 BOOST, MAX_BOOST = 1.0, 10.0
@@ -20,22 +21,31 @@ _MOST_LETTERS = 6  # a longer phrase earns no more, so it cannot overrule clear 
 _REMEMBERED_STEPS = 4096
 
 
-def _letters(text: str) -> str:
-    """Without case, accents or apostrophes, and with a space at every word's edge that `text` shows."""
-    chars = unicodedata.normalize("NFKD", text.replace(WORD_MARK, " ")).casefold()
-    kept = (char for char in chars if char not in "'’" and unicodedata.category(char)[0] != "M")
-    return _UNSPACED.sub(r" \g<0> ", "".join(char if char.isalnum() else " " for char in kept))
+class _Letters(dict[int, str]):
+    """For `str.translate`: no case, accents or apostrophes, and a space at every word's edge that the text shows."""
+
+    def __missing__(self, code: int) -> str:
+        chars = unicodedata.normalize("NFKD", chr(code)).casefold()
+        kept = (char for char in chars if char not in "'’" and unicodedata.category(char)[0] != "M")
+        self[code] = _UNSPACED.sub(r" \g<0> ", "".join(char if char.isalnum() else " " for char in kept))
+        return self[code]
 
 
 class Alphabet:
     """A vocabulary's tokens as letters."""
 
     def __init__(self, tokens: Sequence[str]) -> None:
-        self.tokens = ["" if is_special(token) else _letters(token) for token in tokens]
-        self._known = set("".join(self.tokens))
+        letters = _Letters()
+        self.tokens = ["" if is_special(token) else token.translate(letters) for token in tokens]
+        self._known = {" ", *"".join(self.tokens)}
 
-    def can_spell(self, phrase: str) -> bool:
-        return bool(letters := set(_letters(phrase)) - {" "}) and letters <= self._known
+    def spell(self, phrases: Sequence[str]) -> list[str | None]:
+        """Each phrase's letters, with one space around each word; None if the vocabulary lacks one of them."""
+        if len(phrases) > MAX_PHRASES or any(len(phrase) > MAX_PHRASE_CHARS for phrase in phrases):
+            raise FirstwordError(f"there may be {MAX_PHRASES:,} hotwords, of up to {MAX_PHRASE_CHARS} characters each")
+        letters = _Letters()
+        spelled = (" ".join(phrase.translate(letters).split()) for phrase in phrases)
+        return [f" {each} " if each and self._known.issuperset(each) else None for each in spelled]
 
 
 class Match(NamedTuple):
@@ -52,16 +62,31 @@ class Match(NamedTuple):
 
 
 class Hotwords:
+    """Streams of one model can share it."""
+
     def __init__(self, phrases: Iterable[str], alphabet: Alphabet, boost: float = BOOST) -> None:
-        phrases = [phrases] if isinstance(phrases, str) else list(phrases)
-        if len(phrases) > MAX_PHRASES or any(len(phrase) > MAX_PHRASE_CHARS for phrase in phrases):
-            raise FirstwordError(f"there may be {MAX_PHRASES:,} hotwords, of up to {MAX_PHRASE_CHARS} characters each")
-        for phrase in phrases:
-            if not alphabet.can_spell(phrase):
-                raise FirstwordError(f"this model cannot spell the hotword {phrase!r}; write it out as it is said")
-        self._whole = {f" {' '.join(_letters(phrase).split())} " for phrase in phrases}
-        self._sorted, self._tokens, self._boost = sorted(self._whole), alphabet.tokens, boost
+        if not 0 < boost <= MAX_BOOST:
+            raise FirstwordError(f"the hotwords' boost must be over 0 and at most {MAX_BOOST:g}, not {boost}")
+        self._alphabet, self._boost = alphabet, boost
+        spelled = alphabet.spell(phrases := [phrases] if isinstance(phrases, str) else list(phrases))
+        if None in spelled:
+            phrase = phrases[spelled.index(None)]
+            raise FirstwordError(f"this model cannot spell the hotword {phrase!r}; write it out as it is said")
+        self._set(spelled)
+
+    def _set(self, spelled: Iterable[str | None]) -> None:
+        self._sorted = sorted(filter(None, spelled))
+        self._whole = set(self._sorted)
         self._steps: dict[tuple[str, int], Match] = {}
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+    def extended(self, phrases: Sequence[str]) -> Hotwords:
+        """With a list that was made for any model: what this one cannot spell is left out."""
+        longer = copy.copy(self)
+        longer._set([*self._sorted, *self._alphabet.spell(phrases)])
+        return longer
 
     def after(self, match: Match, token: int) -> Match:
         tail, earned, if_ended, hoped = self._steps.get((match.tail, token)) or self._step(match.tail, token)
@@ -70,7 +95,7 @@ class Hotwords:
     def _step(self, tail: str, token: int) -> Match:
         if len(self._steps) == _REMEMBERED_STEPS:
             self._steps.clear()
-        longer, earned = self._read(tail, self._tokens[token])
+        longer, earned = self._read(tail, self._alphabet.tokens[token])
         if_ended = earned + self._read(longer, " ")[1]
         step = self._steps[tail, token] = Match(longer, earned, if_ended, max(earned + self._worth(longer), if_ended))
         return step

@@ -13,7 +13,7 @@ from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
 from firstword.runtime.graph_engine import GraphEngine
-from firstword.runtime.hotwords import BOOST, MAX_BOOST, Alphabet, Hotwords
+from firstword.runtime.hotwords import BOOST, Alphabet, Hotwords
 from firstword.runtime.rescoring import Rescorer
 from firstword.runtime.samples import Floats
 from firstword.runtime.search import Greedy, PrefixBeam
@@ -66,7 +66,7 @@ class Recognizer(Model[Event]):
         *,
         beam: int | None = None,
         rescore: bool = False,
-        hotwords: Iterable[str] | None = None,
+        hotwords: Iterable[str] | Hotwords | None = None,
         boost: float | None = None,
         endpoint_s: float | None = None,
         max_utterance_s: float | None = None,
@@ -77,7 +77,7 @@ class Recognizer(Model[Event]):
         Args:
             beam: 1 for greedy search, the default without `rescore` or `hotwords`; more for prefix beam search.
             rescore: let the attention decoder choose each Final from the beam.
-            hotwords: words or phrases for the beam search to favour.
+            hotwords: words or phrases for the beam search to favour, or what `hotwords` made of them.
             boost: what each of their letters adds to a log-probability.
             endpoint_s: the silence that ends an utterance.
             max_utterance_s: the length at which an utterance is ended between two words, silence or not.
@@ -85,11 +85,8 @@ class Recognizer(Model[Event]):
                 microphone. For measuring delay; otherwise no time passes the end of the audio.
         """
         defaults = self.manifest.decoding
-        boost = BOOST if boost is None else boost
-        if not 0 < boost <= MAX_BOOST:
-            raise FirstwordError(f"the hotwords' boost must be over 0 and at most {MAX_BOOST:g}, not {boost}")
-        favoured = Hotwords(hotwords, self.alphabet, boost) if hotwords else None
-        needs_beam = rescore or favoured is not None
+        favoured = hotwords if isinstance(hotwords, Hotwords) else self.hotwords(hotwords, boost) if hotwords else None
+        needs_beam = rescore or bool(favoured)
         beam = (defaults.beam if needs_beam else 1) if beam is None else beam
         endpoint_s = defaults.endpoint_s if endpoint_s is None else endpoint_s
         max_utterance_s = defaults.max_utterance_s if max_utterance_s is None else max_utterance_s
@@ -102,7 +99,7 @@ class Recognizer(Model[Event]):
                 raise FirstwordError(f"the {name} must be over 0 and at most {MAX_UTTERANCE_S} seconds, not {seconds}")
         transcript = Transcript(
             self._speller,
-            Greedy() if beam == 1 else PrefixBeam(beam, favoured),
+            Greedy() if beam == 1 else PrefixBeam(beam, favoured or None),
             self._rescorer if rescore else None,
             self.manifest.timing.frame_ms / 1000,
             endpoint_s,
@@ -110,8 +107,12 @@ class Recognizer(Model[Event]):
         )
         return RecognizerStream(self, transcript, count_flush)
 
+    def hotwords(self, phrases: Iterable[str], boost: float | None = None) -> Hotwords:
+        """A list read once, for any number of streams."""
+        return Hotwords(phrases, self._alphabet, BOOST if boost is None else boost)
+
     @cached_property
-    def alphabet(self) -> Alphabet:
+    def _alphabet(self) -> Alphabet:
         return Alphabet(self.manifest.tokens)
 
     @cached_property

@@ -142,7 +142,7 @@ class PrefixBeam:
                     longer.tokens[-1].probability = max(longer.tokens[-1].probability, probability)
                     longer.sounding += mass
                     continue
-                match = self._hotwords.after(old.match, token) if self._hotwords else old.match
+                match = old.match if self._hotwords is None else self._hotwords.after(old.match, token)
                 if mass and math.log(mass) + match.hoped > floor:
                     grown[*ids, token] = _Prefix((*old.tokens, Token(token, frame, probability)), token, match, 0, mass)
 

@@ -30,13 +30,19 @@ class _Message:
 class Channel:
     """The event loop calls it. The scheduler's thread opens `stream`, with `options`, when the first audio comes."""
 
-    def __init__(self, options: dict[str, Any], listener: Listener, wake: Callable[[Channel], None]) -> None:
+    def __init__(
+        self,
+        options: dict[str, Any],
+        listener: Listener,
+        wake: Callable[[Channel], None],
+        on_failure: Callable[[], None],
+    ) -> None:
         self.options, self.rate = options, SAMPLE_RATE
         self.stream: Any = None
         self.queued_samples, self.ending, self.closed = 0, False, False
         self.settled: str | None = None
         """If it is not None, the scheduler keeps it equal to the stream's own."""
-        self._listener, self._wake = listener, wake
+        self._listener, self._wake, self._on_failure = listener, wake, on_failure
         self._messages: deque[_Message] = deque()
         self._taken: list[_Message] = []
         self._events: list[Any] = []
@@ -105,8 +111,10 @@ class Channel:
         self._progress.set()
 
     def fail(self, refusal: Refusal) -> None:
-        self._failure, self.closed = refusal, True
-        self._progress.set()
+        if not self.closed:
+            self._failure, self.closed = refusal, True
+            self._progress.set()
+            self._on_failure()
 
     def close(self) -> None:
         """The listener's owner holds the channel. Without that cycle, the stream's state is freed at once."""

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterable
-from typing import TypeVar
+from collections.abc import Awaitable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from firstword.runtime.errors import FirstwordError, first_problem
 from firstword.runtime.hotwords import MAX_PHRASE_CHARS, MAX_PHRASES
 from firstword.runtime.recognizer import Recognizer
-from firstword.serve.channel import Channel
+from firstword.serve.channel import Channel, Listener
 from firstword.serve.metrics import Metrics
-from firstword.serve.scheduler import Lane, Scheduler
+from firstword.serve.scheduler import Lane, Scheduler, report_fault
 from firstword.serve.settings import MAX_UNREAD_BYTES, SPARE_CONNECTIONS, Refusal, Settings
 
 T = TypeVar("T")
-
-MISTAKES = Refusal, FirstwordError, ValidationError
-"""What a client's messages can cause."""
 
 
 class Silence(Refusal):
@@ -31,31 +30,41 @@ class Service:
         self.settings, self.scheduler, self.metrics = settings, scheduler, metrics
         self.max_connections = max(lane.capacity for lane in scheduler.lanes.values()) + SPARE_CONNECTIONS
         self._stopping = False
-        self._waits: set[asyncio.Timeout] = set()
+        self._waits: dict[asyncio.Task[Any] | None, asyncio.Timeout] = {}
+
+    def channel(self, lane: Lane, listener: Listener) -> AbstractContextManager[Channel]:
+        """For the calling task, whose wait for a message ends if the stream fails."""
+        return self.scheduler.channel(lane, listener, partial(self._interrupt, asyncio.current_task()))
 
     async def receive(self, message: Awaitable[T]) -> T:
         """A whole message, unless the client is idle for too long or the server stops."""
+        task = asyncio.current_task()
         try:
             async with asyncio.timeout(0 if self._stopping else self.settings.idle_s) as wait:
-                self._waits.add(wait)
+                self._waits[task] = wait
                 return await message
         except TimeoutError:
             if self._stopping:
                 raise Silence("stopping", "the server is stopping") from None
             raise Silence("idle", f"no whole message came for {self.settings.idle_s:g} seconds") from None
         finally:
-            self._waits.discard(wait)
+            del self._waits[task]
 
     def stop(self) -> None:
         self._stopping = True
-        for wait in self._waits:
-            if not wait.expired():
-                wait.reschedule(0)
+        for task in self._waits:
+            self._interrupt(task)
+
+    def _interrupt(self, task: asyncio.Task[Any] | None) -> None:
+        if (wait := self._waits.get(task)) and not wait.expired():
+            wait.reschedule(0)
 
     def refusal(self, error: Exception) -> Refusal:
-        """One of MISTAKES, counted."""
-        if not isinstance(error, Refusal):
+        """What the client is told of `error`, which is counted."""
+        if isinstance(error, ValidationError | FirstwordError):
             error = Refusal("malformed", first_problem(error) if isinstance(error, ValidationError) else str(error))
+        if not isinstance(error, Refusal):
+            error = report_fault(error)
         self.metrics.errors.labels(error.code).inc()
         return error
 
@@ -66,16 +75,12 @@ def check_read(transport: asyncio.WriteTransport) -> None:
 
 
 def favour(channel: Channel, lane: Lane, phrases: list[str]) -> None:
-    """Give a stream a client's hotwords as well as the server's.
-
-    Clients send lists that were made for any model, so phrases that this one cannot spell are left out.
-    """
+    """Give a stream a client's hotwords as well as the server's."""
     if isinstance(lane.model, Recognizer):
-        own: Iterable[str] = lane.options.get("hotwords") or ()
-        if len(phrases := [*own, *phrases]) > MAX_PHRASES:
+        if len(phrases) > MAX_PHRASES:
             raise Refusal("oversized", f"there may be {MAX_PHRASES:,} hotwords")
-        can_spell = lane.model.alphabet.can_spell
-        usable = [each for each in phrases if len(each) <= MAX_PHRASE_CHARS and each != "[unk]" and can_spell(each)]
-        channel.options["hotwords"] = usable
-        if usable and channel.options.get("beam") == 1:
+        hotwords = lane.options.get("hotwords", lane.model.hotwords([]))
+        usable = [phrase for phrase in phrases if len(phrase) <= MAX_PHRASE_CHARS and phrase != "[unk]"]
+        channel.options["hotwords"] = hotwords.extended(usable) if usable else hotwords
+        if channel.options["hotwords"] and channel.options.get("beam") == 1:
             channel.options["beam"] = None

@@ -56,8 +56,8 @@ def chosen_lane(service: Service, request: Request) -> Lane:
 
 
 def _route(service: Service, socket: ServerConnection, request: Request) -> Response | None:
-    path, opens_socket = request.path.partition("?")[0], "Upgrade" in request.headers
-    opens_socket = opens_socket and "websocket" in ",".join(request.headers.get_all("Upgrade")).lower()
+    path = request.path.partition("?")[0]
+    opens_socket = "websocket" in ",".join(request.headers.get_all("Upgrade")).lower()
     if path == "/health" and not opens_socket:
         return _response(b"ok\n", "text/plain")
     _check_origin(service, socket, request, opens_socket)
@@ -90,7 +90,7 @@ def _described(lane: Lane) -> dict[str, object]:
 
 
 def _check_origin(service: Service, socket: ServerConnection, request: Request, opens_socket: bool) -> None:
-    """A browser may come from our own page or from an allowed origin. Other clients send no origin.
+    """A browser may come from our own page or from an allowed origin.
 
     Anyone can point a name of theirs at this machine, and their page then seems to be of the same origin. So our own
     page counts only under an address, `localhost`, or the name that the server was told to listen on.
@@ -98,8 +98,10 @@ def _check_origin(service: Service, socket: ServerConnection, request: Request, 
     settings, host = service.settings, ",".join(request.headers.get_all("Host")).lower()
     name = urlsplit(f"//{host}").hostname or ""
     is_ours = name in ("localhost", settings.host.lower()) or _is_address(name)
+    # Some client libraries give the server itself as their origin. Unlike any browser, they name no user agent.
+    may_be_own = is_ours or "User-Agent" not in request.headers
     for origin in (origin.lower() for origin in request.headers.get_all("Origin")):
-        if origin not in settings.origins and not (is_ours and urlsplit(origin).netloc == host):
+        if origin not in settings.origins and not (may_be_own and urlsplit(origin).netloc == host):
             raise Refusal("origin", "a page of this origin may not use this server; --allow-origin would let it")
     is_ours = is_ours or any(urlsplit(origin).netloc == host for origin in settings.origins)
     # A page's plain requests to its own origin carry no Origin header.

@@ -7,7 +7,7 @@ import logging
 import math
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -31,6 +31,13 @@ class Served(NamedTuple):
     """For each of its streams."""
 
 
+def report_fault(error: Exception) -> Refusal:
+    """For a fault of ours. Its message might quote a client, so only its kind and place are logged."""
+    place = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger(__name__).error("a stream failed with %s\n%s", type(error).__name__, place)
+    return Refusal("internal", "the server failed; its log says where")
+
+
 def fair_shares(needs: list[int], budget: int) -> list[int]:
     """Small needs are met, and large ones split the rest. Each gets at least 1, even past the budget."""
     shares = [1] * len(needs)
@@ -49,7 +56,7 @@ class Lane:
 
     def __init__(self, name: str, served: Served, max_streams: int | None, metrics: Metrics) -> None:
         self.name, (self.model, self.options) = name, served
-        measured, timing = measure_capacity(self.model), self.model.manifest.timing
+        measured, timing = measure_capacity(*served), self.model.manifest.timing
         self.capacity, self.streams = max_streams or measured, 0
         self._budget, self._chunk_s = max(measured // 2, 1), timing.chunk_ms / 1000
         self._flush_chunks = math.ceil((timing.flush_ms + self.model.manifest.lookahead_ms) / timing.chunk_ms) + 1
@@ -98,15 +105,18 @@ class Lane:
         )
         try:
             heard, last = await asyncio.wrap_future(thread.submit(self._hear, feeding, blocks, ending))
+        except Exception as error:
+            refusal = report_fault(error)
+            for channel in feeding + ending:
+                channel.fail(refusal)
+        else:
             for channel, events in zip(feeding, heard, strict=True):
-                channel.heard(events, self._lag.observe)
+                try:
+                    channel.heard(events, self._lag.observe)
+                except Exception as error:
+                    channel.fail(report_fault(error))
             for channel, events in zip(ending, last, strict=True):
                 channel.finished(events)
-        except Exception as error:  # a fault of ours; its message might quote a client, so only its place is logged
-            place = "".join(traceback.format_tb(error.__traceback__))
-            logging.getLogger(__name__).error("a step failed with %s\n%s", type(error).__name__, place)
-            for channel in feeding + ending:
-                channel.fail(Refusal("internal", "the server failed; its log says where"))
         if self._waiting:
             self._work.set()
 
@@ -140,9 +150,9 @@ class Scheduler:
             raise Refusal("full", f"the server is full, with {sum(each.streams for each in lanes)} streams; try later")
 
     @contextmanager
-    def channel(self, lane: Lane, listener: Listener) -> Iterator[Channel]:
+    def channel(self, lane: Lane, listener: Listener, on_failure: Callable[[], None]) -> Iterator[Channel]:
         self.check_room(lane)
-        channel = Channel(dict(lane.options), listener, lane.wake)
+        channel = Channel(dict(lane.options), listener, lane.wake, on_failure)
         lane.streams += 1
         try:
             yield channel

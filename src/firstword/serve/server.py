@@ -7,6 +7,8 @@ import gc
 import logging
 import os
 import signal
+import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -47,6 +49,11 @@ def run(models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Li
             signal.signal(number, on_signal)
         await serve_until(stop, models, settings, on_ready)
 
+    if sys.platform == "linux":  # a service starts with room for 1,024 connections, and may take more
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     gc.freeze()  # a full collection would otherwise go through every module's objects, and make a step late
     asyncio.run(main())
 
@@ -61,6 +68,19 @@ async def serve_until(
     sessions: set[asyncio.Task[Any]] = set()
     servers: dict[str, Any] = {}
 
+    connections: Counter[str] = Counter()
+
+    class CountedConnection(ServerConnection):
+        def connection_made(self, transport: asyncio.BaseTransport) -> None:
+            super().connection_made(transport)
+            connections["vosk"] += 1
+            if connections["vosk"] > service.max_connections:
+                transport.close()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            super().connection_lost(exc)
+            connections["vosk"] -= 1
+
     async def tracked(session: Awaitable[None]) -> None:
         task = asyncio.current_task()
         assert task
@@ -73,7 +93,11 @@ async def serve_until(
         await tracked(VoskSession(service, socket, http.chosen_lane(service, socket.request)).run())
 
     async def on_wyoming(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        await tracked(WyomingSession(service, reader, writer).run(connections=1 + len(sessions)))
+        connections["wyoming"] += 1
+        try:
+            await tracked(WyomingSession(service, reader, writer).run(connections["wyoming"]))
+        finally:
+            connections["wyoming"] -= 1
 
     try:
         if (port := settings.vosk_port) is not None:
@@ -83,6 +107,7 @@ async def serve_until(
                 settings.host,
                 port,
                 process_request=partial(http.answer, service),
+                create_connection=CountedConnection,
                 compression=None,
                 max_size=MAX_MESSAGE_BYTES,
                 max_queue=4,

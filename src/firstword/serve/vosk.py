@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,7 @@ from firstword.runtime.events import Detection, Final, Partial
 from firstword.runtime.samples import check_rate
 from firstword.runtime.text import join_words
 from firstword.serve.channel import Channel
-from firstword.serve.connection import MISTAKES, Service, Silence, check_read, favour
+from firstword.serve.connection import Service, Silence, check_read, favour
 from firstword.serve.pcm import Decoder, Format, split_header
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import Refusal
@@ -58,9 +59,11 @@ class VoskSession:
     async def run(self) -> None:
         with suppress(ConnectionClosed):
             try:
-                with self._service.scheduler.channel(self._lane, self._reply) as channel:
+                with self._service.channel(self._lane, self._reply) as channel:
                     await self._listen(channel)
-            except MISTAKES as error:
+            except ConnectionClosed:
+                pass
+            except Exception as error:
                 refusal = self._service.refusal(error)
                 if refusal.code == "unread":
                     return self._socket.transport.abort()
@@ -88,6 +91,7 @@ class VoskSession:
                 await self._finish(channel)
             if command.eof:
                 return
+            await asyncio.sleep(0)  # no queue holds back a burst of these, and `recv` would not let others run
 
     def _configure(self, channel: Channel, given: _Config) -> None:
         config = self._config.model_copy(update=given.model_dump(exclude_unset=True))

@@ -7,10 +7,11 @@ import io
 import json
 import re
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 from wyoming import asr, info, wake
 from wyoming.error import Error
 from wyoming.event import Event, Eventable, async_read_event, write_event
@@ -20,7 +21,7 @@ from firstword.runtime.events import Final
 from firstword.runtime.spotter import Spotter
 from firstword.runtime.text import append_word
 from firstword.serve.channel import Channel
-from firstword.serve.connection import MISTAKES, Service, Silence, check_read, favour
+from firstword.serve.connection import Service, Silence, check_read, favour
 from firstword.serve.pcm import Decoder, Format
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import MAX_MESSAGE_BYTES, Refusal
@@ -34,12 +35,15 @@ class _Audio(BaseModel):
     rate: int
     width: int
     channels: int
-    timestamp: float | None = None
+    timestamp: float | None = Field(None, gt=-(2**63), lt=2**63)
 
 
 class _Request(BaseModel):
-    """The data of `transcribe` or `detect`."""
+    """The data of `transcribe`, `detect` or `ping`."""
 
+    model_config = ConfigDict(str_max_length=MAX_MESSAGE_BYTES)  # any bound has it refuse text that is not Unicode
+
+    text: str | None = None
     name: str | None = None
     names: list[str] | None = None
     transcript_names: list[str] | None = None
@@ -76,6 +80,7 @@ def _keywords(lane: Lane) -> list[str]:
     return cast(Spotter, lane.model).keywords
 
 
+@lru_cache(1)
 def describe(service: Service) -> info.Info:
     def artifact(name: str) -> dict[str, Any]:
         credit = info.Attribution(name="firstword", url="")
@@ -100,7 +105,7 @@ class _Job:
         self._start_ms = 0.0
 
     def _open(self, lane: Lane) -> Channel:
-        self._channels.append(self.exits.enter_context(self._session.service.scheduler.channel(lane, self._heard)))
+        self._channels.append(self.exits.enter_context(self._session.service.channel(lane, self._heard)))
         return self._channels[-1]
 
     async def put(self, audio: _Audio, data: bytes) -> None:
@@ -208,7 +213,9 @@ class WyomingSession:
             if connections > self.service.max_connections:
                 raise Refusal("full", "the server has too many connections; try later")
             await self._listen()
-        except MISTAKES as error:
+        except OSError:
+            raise
+        except Exception as error:
             refusal = self.service.refusal(error)
             self.send(Error(str(refusal), refusal.code))
         finally:
@@ -226,6 +233,8 @@ class WyomingSession:
             while event := await self.service.receive(self._reader.event()):
                 check_read(self._writer.transport)
                 await self._handle(event)
+                if event.type != "audio-chunk":
+                    await asyncio.sleep(0)  # no queue holds back a burst of these, and reading would not let others run
         except Silence:
             if self._job:
                 await self._job.finish()
@@ -257,7 +266,7 @@ class WyomingSession:
             case "describe":
                 self.send(describe(self.service))
             case "ping":
-                self.send(Pong(event.data.get("text") if isinstance(event.data, dict) else None))
+                self.send(Pong(_Request.model_validate(event.data or {}).text))
 
     def _start(self) -> _Job:
         said = re.findall(r"\d{1,9}", str(json.loads(self._reader.header).get("version")))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import count, pairwise
 from pathlib import Path
 from threading import Semaphore
@@ -99,7 +99,12 @@ class CompiledEngine(Engine):
             edges = [size * part // parts for part in range(parts + 1)]
             links = [Semaphore(0) if 0 < edge < size and rows[edge - 1] == rows[edge] else None for edge in edges]
             shares = [_Batch._make(each[first:last] for each in batch) for first, last in pairwise(edges)]
-            list(self._threads.map(self._run_part, range(parts), shares, links, links[1:]))
+            running = [self._threads.submit(self._run_part, at, shares[at], *links[at : at + 2]) for at in range(parts)]
+            try:
+                for part in running:
+                    part.result()
+            finally:
+                wait(running)  # after Ctrl-C too: they write to memory that the caller might free or use again
         return [batch.log_probs[..., : sizes.classes], batch.encoded[..., : sizes.width]]
 
     def _run_part(self, worker: int, batch: _Batch, before: Semaphore | None, after: Semaphore | None) -> None:
