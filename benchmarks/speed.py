@@ -6,6 +6,7 @@ Run it on an idle machine. It exits with 1 if a target is missed.
 """
 
 import argparse
+import gc
 import math
 import statistics
 import sys
@@ -31,7 +32,7 @@ from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
 from firstword.training.recipe_files import load_recipe
 
-TOKENS, UTTERANCE_S, ROUNDS = 4233, 4, 7
+TOKENS, UTTERANCE_S, ROUNDS = 4233, 4, 9
 PEER, OURS, SPOTTER = "sherpa-onnx, greedy", "firstword, greedy", "firstword, `computer`"
 LEAST_ALONE, LEAST_LIVE, LEAST_SPOTTED = 1.5, 12, 1000
 SPEECH = load_audio(CORPUS / "test.opus")
@@ -140,10 +141,8 @@ class Trials:
         self.chunk_ms, self._count = contender.chunk_ms, 1
         self._single = contender.open_streams(1)
         for _ in range(3):
-            self._step = contender.open_streams(self._count)
-            self._count = math.ceil(
-                self._count * self.chunk_ms / step_times(self._step, self._count, self.chunk_ms, 0.6)[1:].mean()
-            )
+            times = step_times(contender.open_streams(self._count), self._count, self.chunk_ms, 0.6)
+            self._count = math.ceil(self._count * self.chunk_ms / times[1:].mean())
         self._opened = math.ceil(1.2 * self._count)
         self._step = contender.open_streams(self._opened)
         step_times(self._step, self._opened, self.chunk_ms, 6)  # fills the left context
@@ -155,13 +154,14 @@ class Trials:
         self.throughputs.append(count * self.chunk_ms / times.mean())
         if times.max() <= self.chunk_ms:
             self.live = max(self.live, count)
-        fitting = max(count * self.chunk_ms / times.max(), 0.85 * self.throughputs[-1])  # one stall says little
+        fitting = count * max(self.chunk_ms / times.max(), 0.85)  # one stall says little
         self._count = min(max(int(fitting), self.live + 1), self._opened)
 
 
 def measure(contenders: dict[str, Contender]) -> dict[str, Trials]:
     """They take turns, so that a change of pace hits all alike."""
     trials = {name: Trials(contender) for name, contender in contenders.items()}
+    gc.freeze()  # as the server does: a full collection would go through all of PyTorch's objects
     for _ in range(ROUNDS):
         for each in trials.values():
             each.run_round()

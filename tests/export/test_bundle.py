@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
-from helpers import masked_pass, noise, write_random_bundle
+from helpers import masked_pass, noise, play, text_of, write_random_bundle
 
 import firstword
 from firstword.export import lowering
@@ -46,6 +48,14 @@ def test_int8_weights_cannot_saturate_a_cpu_without_vnni(bundle):
     largest = max(int(np.abs(weight).max()) for weight in stored if weight.dtype == np.int8)
     assert 2 * 255 * largest < 2**15
     assert (bundle / "encoder.int8.onnx").stat().st_size < 0.6 * (bundle / "encoder.onnx").stat().st_size
+
+
+@pytest.mark.parametrize("kind", ["random_bundle", "conversion"])
+def test_the_manuals_own_loop_gives_the_runtimes_text(request, kind):
+    model, audio = firstword.load(request.getfixturevalue(kind)[0], precision="int8", compiled=False), noise(99_999)
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    exec(manual.split("```python")[1].split("```")[0], names := {"folder": model.folder, "audio": audio})
+    assert names["text"].replace(" ", "") == text_of(play(model, audio)).replace(" ", "") != ""
 
 
 def test_a_bundle_holds_no_local_path(bundle):

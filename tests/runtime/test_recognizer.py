@@ -120,6 +120,7 @@ def test_a_thousand_dropped_streams_leave_memory_flat(either):
     for _ in range(1000):
         model.stream(rescore=True).accept(block)
     gc.collect()
+    sys._clear_type_cache()  # it holds up to 4,096 of the attribute names that Numba looks up
     grown, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert model.engine.state_bytes == size

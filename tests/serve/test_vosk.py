@@ -1,6 +1,7 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,15 @@ def test_each_message_gets_one_reply_and_the_words_are_those_of_transcribe(serve
     assert results(replies) == talk[1]
     assert all(set(reply) in ({"partial"}, {"text", "result"}) for reply in replies)
     assert size > 8000 or any(reply.get("partial") for reply in replies)
+
+
+def test_the_manuals_client_runs(server, talk, tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs/serving.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    soundfile.write("talk.wav", as_heard(talk[0]), 16000)
+    exec(manual.split("```python")[1].split("```")[0].replace("2700", str(server.vosk_port)), {})
+    assert results(map(json.loads, capsys.readouterr().out.splitlines())) == talk[1]
 
 
 def test_a_client_that_sends_everything_first_gets_every_reply(server, talk):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from firstword.runtime.bundle import Manifest
-from firstword.runtime.samples import SAMPLE_RATE, Floats, Samples
+from firstword.runtime.samples import SAMPLE_RATE, Floats
 from firstword.runtime.windows import Windows
 
 
@@ -37,7 +37,7 @@ class Engine(ABC):
         """Safe from any thread at any moment, as the garbage collector calls it."""
 
     @abstractmethod
-    def step(self, rows: list[int], windows: Sequence[Samples]) -> list[Floats]:
+    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
         """A chunk for each of `rows`, which are sorted: the network's outputs, with the batch first.
 
         The next step may write over them.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections import deque
 from collections.abc import Sequence
 
@@ -11,7 +12,13 @@ import onnxruntime
 
 from firstword.runtime.bundle import Manifest
 from firstword.runtime.engine import Engine
-from firstword.runtime.samples import Floats, Samples
+from firstword.runtime.samples import Floats
+
+_KEPT_CALLS = 256
+
+
+def _shape(value: onnxruntime.NodeArg, batch: int) -> list[int]:
+    return [size if isinstance(size, int) else batch for size in value.shape]
 
 
 class _Call:
@@ -21,22 +28,26 @@ class _Call:
     """
 
     def __init__(
-        self, session: onnxruntime.InferenceSession, manifest: Manifest, pools: list[Floats], rows: list[int]
+        self,
+        session: onnxruntime.InferenceSession,
+        manifest: Manifest,
+        pools: list[Floats],
+        room: dict[str, Floats],
+        rows: list[int],
     ) -> None:
         self.rows = rows
         self.in_place = rows[-1] - rows[0] == len(rows) - 1
         self.chosen = slice(rows[0], rows[-1] + 1) if self.in_place else rows
-        self.samples = np.empty((len(rows), manifest.window_samples), np.float32)
+        samples = room["samples"][: len(rows) * manifest.window_samples]
+        self.samples = samples.data.cast("B")
         self.offsets = np.empty(len(rows), np.int64)
-        self._inputs: dict[str, np.ndarray] = {"samples": self.samples}
+        self._inputs: dict[str, np.ndarray] = {"samples": samples.reshape(len(rows), -1)}
         if any(state.ring for state in manifest.states):
             self._inputs["offset"] = self.offsets
         for state, pool in zip(manifest.states, pools, strict=True):
             self._inputs |= {name: layer[self.chosen] for name, layer in zip(state.inputs, pool, strict=True)}
-        outputs = {
-            output.name: np.empty([size if isinstance(size, int) else len(rows) for size in output.shape], np.float32)
-            for output in session.get_outputs()
-        }
+        shapes = {output.name: _shape(output, len(rows)) for output in session.get_outputs()}
+        outputs = {name: room[name][: math.prod(shape)].reshape(shape) for name, shape in shapes.items()}
         names = [state.name for state in manifest.states]
         self.results = [array for name, array in outputs.items() if name not in names]
         updates = [(state.ring, pool, outputs[state.name]) for state, pool in zip(manifest.states, pools, strict=True)]
@@ -55,14 +66,18 @@ class GraphEngine(Engine):
     the state, need not be copied.
     """
 
-    name, chains, max_windows = "onnx", False, 64
+    name, chains = "onnx", False
 
     def __init__(self, session: onnxruntime.InferenceSession, manifest: Manifest) -> None:
         super().__init__(manifest)
         self._session = session
         self._pools = [np.zeros((state.layers, 0, *state.shape), np.float32) for state in manifest.states]
         self._offsets: list[int] = []
-        self._call: _Call | None = None
+        self.max_windows = 64 if manifest.task == "kws" else 128
+        values = session.get_inputs()[0], *session.get_outputs()
+        self._room = {each.name: np.empty(math.prod(_shape(each, self.max_windows)), np.float32) for each in values}
+        """For every call's samples and outputs, so that they stay in the cache."""
+        self._calls: dict[tuple[int, ...], _Call] = {}
         self._free: list[int] = []
         self._released: deque[int] = deque()
 
@@ -92,15 +107,17 @@ class GraphEngine(Engine):
             self._pools[index] = np.zeros((len(pool), grown, *pool.shape[2:]), np.float32)
             self._pools[index][:, :rows] = pool
         self._offsets += [0] * (grown - rows)
-        self._free, self._call = list(range(rows, grown)), None
+        self._free, self._calls = list(range(rows, grown)), {}
 
-    def step(self, rows: list[int], windows: Sequence[Samples]) -> list[Floats]:
-        call = self._call
-        if call is None or call.rows != rows:
-            call = _Call(self._session, self._manifest, self._pools, rows)
-            self._call = call if call.in_place else None
-        for index, window in enumerate(windows):
-            call.samples[index] = window
+    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
+        call = self._calls.get(key := tuple(rows))
+        if call is None:
+            call = _Call(self._session, self._manifest, self._pools, self._room, rows)
+            if len(self._calls) == _KEPT_CALLS:
+                self._calls.clear()
+            if call.in_place:
+                self._calls[key] = call
+        call.samples[:] = b"".join(windows)
         if call.rings:
             call.offsets[:] = [self._offsets[row] for row in rows]
         self._session.run_with_iobinding(call.binding)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import av
 import numpy as np
@@ -31,12 +33,21 @@ def to_float(samples: ArrayLike) -> Samples:
         return array * _INT16_STEP
     if array.dtype.kind != "f":
         raise FirstwordError(f"samples must be int16 or float, not {array.dtype}")
-    peak = float(np.abs(array).max(initial=0))
+    peak = float(max(array.max(initial=0), -array.min(initial=0)))
     if not math.isfinite(peak):
         raise FirstwordError("the samples contain NaN or infinity")
     if peak > MAX_AMPLITUDE:
         raise FirstwordError(f"float samples must lie in [-1, 1], but reach {peak:g}: divide int16 values by 32768")
     return array.astype(np.float32, copy=False)
+
+
+def each_to_float(blocks: Sequence[ArrayLike]) -> list[Samples]:
+    """Blocks of one type are converted and checked together, as a short one costs mostly NumPy's overhead."""
+    arrays = list(map(np.asarray, blocks))
+    if len({array.dtype for array in arrays}) != 1 or any(array.ndim != 1 for array in arrays):
+        return list(map(to_float, arrays))
+    whole = to_float(np.concatenate(arrays))
+    return [whole[start:end] for start, end in pairwise(accumulate(map(len, arrays), initial=0))]
 
 
 def check_rate(sample_rate: float) -> int:

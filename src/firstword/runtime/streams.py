@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from firstword.runtime.bundle import Manifest
 from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import SAMPLE_RATE, Floats, check_rate, to_float
+from firstword.runtime.samples import SAMPLE_RATE, Floats, check_rate, each_to_float, to_float
 from firstword.runtime.windows import Windows
 
 E = TypeVar("E")
@@ -47,7 +47,7 @@ class Model(Generic[E]):
         for name, given in ("blocks", blocks), ("sample rates", rates):
             if len(given) != len(streams):
                 raise FirstwordError(f"{len(streams)} streams need as many {name}, not {len(given)}")
-        audio = [to_float(block) for block in blocks]
+        audio = each_to_float(blocks)
         with self._lock:
             self._check_own(streams)
             for stream, rate in zip(streams, rates, strict=True):

@@ -8,21 +8,22 @@ from firstword.runtime.bundle import Manifest
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE, Resampler, Samples
 
+_SAMPLE_BYTES = 4
+
 
 class Windows:
+    """It keeps float32 samples as bytes, which are several times cheaper to append and cut than short arrays."""
+
     def __init__(self, manifest: Manifest) -> None:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
-        self._step, self._window, self._flush = manifest.step_samples, manifest.window_samples, manifest.flush_samples
+        self._step, self._flush = manifest.step_samples, manifest.flush_samples
+        self._step_bytes, self._window_bytes = self._step * _SAMPLE_BYTES, manifest.window_samples * _SAMPLE_BYTES
         self._unmirrored = not manifest.front_end.is_nemo
         self._resampler: Resampler | None = None
-        self._buffer = np.zeros(self._left, np.float32)
+        self._buffer = bytearray(self._left * _SAMPLE_BYTES)
         self._received = 0
-
-    @property
-    def ready(self) -> int:
+        self.ready = 0
         """How many windows can be taken."""
-        spare = len(self._buffer) - self._window
-        return 0 if spare < 0 else 1 + spare // self._step
 
     @property
     def received_s(self) -> float:
@@ -42,18 +43,25 @@ class Windows:
         if len(samples):
             self._resampler = self._resampler or Resampler(sample_rate)
             self._received += len(samples)
-            self._buffer = np.concatenate([self._buffer, self._resampler.process(samples)])
+            self._append(self._resampler.process(samples))
 
     def flush(self) -> None:
         """Append the silence that completes the last chunk, its look-ahead, and the model's own delay."""
         if self._resampler:
-            buffer = np.concatenate([self._buffer, self._resampler.flush()])
-            unfinished = -(len(buffer) - self._left + self._flush) % self._step
-            self._buffer = np.pad(buffer, (0, self._flush + unfinished + self._right))
+            self._append(self._resampler.flush())
+            unfinished = -(len(self._buffer) // _SAMPLE_BYTES - self._left + self._flush) % self._step
+            self._append(np.zeros(self._flush + unfinished + self._right, np.float32))
 
-    def take(self) -> Samples:
+    def _append(self, samples: Samples) -> None:
+        self._buffer += samples.tobytes()
+        spare = len(self._buffer) - self._window_bytes
+        self.ready = 0 if spare < 0 else 1 + spare // self._step_bytes
+
+    def take(self) -> bytearray:
         if self._unmirrored:
-            self._unmirrored = False
-            self._buffer[: self._left] = self._buffer[self._left : 2 * self._left][::-1]
-        window, self._buffer = self._buffer[: self._window], self._buffer[self._step :]
+            self._unmirrored, margin = False, self._left * _SAMPLE_BYTES
+            self._buffer[:margin] = np.frombuffer(self._buffer[margin : 2 * margin], np.float32)[::-1].tobytes()
+        window = self._buffer[: self._window_bytes]
+        del self._buffer[: self._step_bytes]
+        self.ready -= 1
         return window

@@ -19,7 +19,7 @@ from firstword.runtime.compiled.product import padded
 from firstword.runtime.compiled.stored import open_stored
 from firstword.runtime.compiled.weights import Sizes, read_weights
 from firstword.runtime.engine import Engine
-from firstword.runtime.samples import Floats, Samples
+from firstword.runtime.samples import Floats
 
 _PART_FRAMES = 120  # a thread's share of a step; with more, its working memory leaves the core's own cache
 _LEAST_PART_FRAMES = 6  # a product with fewer rows waits for its weights, so a second thread would gain nothing
@@ -79,7 +79,7 @@ class CompiledEngine(Engine):
     def release(self, row: int) -> None:
         del self._memories[row]
 
-    def step(self, rows: list[int], windows: Sequence[Samples]) -> list[Floats]:
+    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
         sizes, size, memories = self._sizes, len(rows), [self._memories[row] for row in rows]
         places: list[int] = []
         assert size <= self.max_windows
@@ -87,7 +87,7 @@ class CompiledEngine(Engine):
             places += memory.frames, *memory.addresses
             memory.frames += sizes.chunk
         batch = _Batch(
-            np.concatenate(windows).reshape(size, -1),
+            np.frombuffer(b"".join(windows), np.float32).reshape(size, -1),
             [memory.front for memory in memories],
             np.array(places, np.int64).reshape(size, -1),
             *(output[:size] for output in self._outputs),
