@@ -121,3 +121,7 @@ def test_a_failed_download_is_one_line(hub):
     del hub["model.safetensors"]
     with pytest.raises(FirstwordError, match=r"^en: cannot download model\.safetensors of maker/parakeet \([^\n]+\)$"):
         firstword.load("en")
+
+
+def test_the_en_that_users_have_built_is_still_found():
+    assert first_use.cached_folder(Path(firstword.__file__).parent / "builtin" / "en").name == "aba95b4d8213"

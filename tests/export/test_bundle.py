@@ -55,7 +55,11 @@ def test_the_manuals_own_loop_gives_the_runtimes_text(request, kind):
     model, audio = firstword.load(request.getfixturevalue(kind)[0], precision="int8", compiled=False), noise(99_999)
     manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
     exec(manual.split("```python")[1].split("```")[0], names := {"folder": model.folder, "audio": audio})
-    assert names["text"].replace(" ", "") == text_of(play(model, audio)).replace(" ", "") != ""
+    assert names["text"].replace(" ", "") == text_of(play(model, audio)).replace(" ", "")
+    assert names["text"] or kind == "conversion"  # whose miniature says nothing, so its last step is compared too
+    flushed = np.pad(audio, (0, model.manifest.flush_samples))
+    last = model.engine.run_clips(flushed[None])[0][:, -names["log_probs"].shape[1] :]
+    np.testing.assert_allclose(names["log_probs"], last, atol=1e-4)
 
 
 def test_a_bundle_holds_no_local_path(bundle):
