@@ -1,9 +1,14 @@
+import functools
+import http.server
 import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
+import huggingface_hub
 import numpy as np
 import pytest
 from helpers import (
@@ -20,6 +25,7 @@ from hypothesis import settings
 from parakeets import MINIATURE, save_parakeet
 
 import firstword
+from firstword.data import download
 from firstword.data.corpus import read_corpus
 from firstword.demo import TEST
 from firstword.demo.keywords import KEYWORDS, cut_words
@@ -128,9 +134,30 @@ def speech(tmp_path_factory):
     if not (SPEECH / "unpack").is_file():
         pytest.skip("real speech is not part of the repository; FIRSTWORD_TEST_SPEECH names the folder of archives")
     folder = tmp_path_factory.mktemp("speech")
-    names = ["aishell", "alignments", "librispeech-dev", "wake-words"]
+    names = ["aishell", "alignments", "librispeech-dev", "wake-words", "wenet-checkpoints"]
     subprocess.run([sys.executable, SPEECH / "unpack", folder, *names], check=True, capture_output=True)
     return folder
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A loopback server in the publishers' place: the `folder` that it serves, and what it was `asked` for."""
+    served = SimpleNamespace(folder=tmp_path / "site", asked=[])
+    served.folder.mkdir()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            served.asked.append(self.path)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=served.folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for name in "OPENSLR", "TENSORFLOW":
+            monkeypatch.setattr(download, name, f"http://127.0.0.1:{server.server_port}")
+        cache = functools.partial(huggingface_hub.cached_assets_path, assets_dir=tmp_path)
+        monkeypatch.setattr(download, "cached_assets_path", cache)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield served
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

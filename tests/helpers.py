@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import torch
+from typer.testing import CliRunner
 
 from firstword import Final
+from firstword.cli.main import app
 from firstword.data.corpus import read_corpus
 from firstword.demo import TRAIN
 from firstword.demo.keywords import cut_words
@@ -44,6 +46,13 @@ def as_options(settings):
 
 def run_firstword(*arguments, **options):
     return subprocess.run([FIRSTWORD, *map(str, arguments)], capture_output=True, check=False, **options)
+
+
+def invoke(*arguments):
+    """The command in this process, where it must succeed."""
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
+    return done
 
 
 def random_network(classes=12, decoder_blocks=1, **changes):

@@ -10,7 +10,7 @@ from helpers import noise, play, run_firstword
 import firstword
 from firstword.data.corpus import read_corpus
 from firstword.data.utterance import Utterance
-from firstword.evaluation.kws_results import confusion_matrix
+from firstword.evaluation.kws_results import clip_verdicts
 from firstword.export.adapters import read_adapters
 from firstword.first_use import Base
 from firstword.loading import BUILT_IN
@@ -82,4 +82,5 @@ def test_computer_wakes_on_held_back_recordings_and_on_nothing_else(speech):
 
 def test_a_clip_of_loud_noise_is_silence_although_it_ends_abruptly(tmp_path):
     soundfile.write(tmp_path / "a.wav", noise(16000), 16000)
-    assert confusion_matrix(firstword.load("commands"), [Utterance("a", tmp_path / "a.wav", "_silence_")])[0, 0] == 1
+    verdicts = clip_verdicts(firstword.load("commands"), [Utterance("a", tmp_path / "a.wav", "_silence_")])
+    assert verdicts.tolist() == [[0, 0]]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
 import hashlib
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +31,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[Iterator[str]]:
-    """The lines of a UTF-8 file; whatever goes wrong in reading them is explained with the file's name."""
+    """The lines of a UTF-8 file, which may be gzipped. Whatever goes wrong is explained with the file's name."""
 
     def checked(line: str) -> str:
         if len(line) > MAX_LINE_CHARS:
@@ -39,10 +41,12 @@ def open_text(path: Path) -> Iterator[Iterator[str]]:
         return line
 
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
             yield map(checked, iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""))
     except UnicodeError as error:
         raise FirstwordError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FirstwordError(f"{path}: not a whole gzip file ({error})") from error
     except OSError as error:
         raise FirstwordError(f"{path}: {error.strerror}") from error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -11,15 +12,27 @@ from rich.progress import Progress
 T = TypeVar("T")
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_RANK = os.environ.get("RANK", "0") if "LOCAL_RANK" in os.environ else "0"
+_label = "" if _RANK == "0" else f"process {_RANK}: "
 
 
-def note(message: str) -> None:
-    _console.print(message)
+def label_notes(label: str) -> None:
+    """For one of several processes that share a terminal. It then draws no bars."""
+    global _label
+    _label = label and f"{label}: "
+
+
+def note(message: str, from_any_process: bool = False) -> None:
+    if _RANK == "0" or from_any_process:
+        _console.print(_label + message)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield `items`, with a bar and the time left on a terminal."""
-    with Progress(console=_console, transient=True, redirect_stdout=False, disable=not _console.is_terminal) as bar:
+    if _label or not _console.is_terminal:
+        yield from items
+        return
+    with Progress(console=_console, transient=True, redirect_stdout=False) as bar:
         yield from bar.track(items, total, description=description)
 
 

@@ -1,11 +1,7 @@
-import functools
-import http.server
 import io
 import tarfile
-import threading
 from collections import Counter
 
-import huggingface_hub.constants
 import numpy as np
 import pytest
 import soundfile
@@ -117,33 +113,18 @@ def test_speech_that_holds_a_keyword_is_no_negative_and_long_files_come_in_piece
 
 
 @pytest.fixture
-def openslr(tmp_path, monkeypatch):
-    """A loopback server with two miniature archives, and the list of what it is asked for."""
-    (tmp_path / "site/31").mkdir(parents=True)
+def openslr(site):
+    """Two miniature archives, and the list of what is asked for."""
+    (site.folder / "31").mkdir()
     for part in "train-clean-5", "dev-clean-2":
         audio = io.BytesIO()
         soundfile.write(audio, np.zeros(1600), 16000, format="FLAC")
-        with tarfile.open(tmp_path / f"site/31/{part}.tar.gz", "w:gz") as archive:
+        with tarfile.open(site.folder / f"31/{part}.tar.gz", "w:gz") as archive:
             for name, data in ("1-2-0.flac", audio.getvalue()), ("1-2.trans.txt", f"1-2-0 {part}".encode()):
                 member = tarfile.TarInfo(f"LibriSpeech/{part}/1/2/{name}")
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
-    asked = []
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            asked.append(self.path)
-
-    handler = functools.partial(Handler, directory=tmp_path / "site")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(download, "OPENSLR", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(
-            download, "cached_assets_path", functools.partial(huggingface_hub.cached_assets_path, assets_dir=tmp_path)
-        )
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield asked
-        server.shutdown()
+    return site.asked
 
 
 def test_with_no_negatives_mini_librispeech_trains_and_calibrates_and_is_credited(openslr, words, tmp_path):

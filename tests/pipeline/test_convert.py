@@ -35,10 +35,14 @@ def job_of(audio, out, *settings, steps=4):
     return Job.read(load_asr_recipe("convert", [*MINIATURE, *settings], steps), [audio], None, out, True)
 
 
+def lengths_of(job):
+    return {entry.utterance: entry.seconds for entry in job.corpus.train}
+
+
 def task_of(job, parakeet):
     teacher = ParakeetTeacher(str(parakeet))
     teacher.ready(job.recipe.train.precision)
-    return Conversion(job.recipe, job.train, list(job.valid), teacher, [noise(8000).astype(np.float16)])
+    return Conversion(job.recipe, lengths_of(job), list(job.valid), teacher, [noise(8000).astype(np.float16)])
 
 
 def network_of(conversion, parakeet):
@@ -102,7 +106,7 @@ def test_an_excerpts_loss_does_not_depend_on_its_batch(corpus, parakeet, tmp_pat
 def test_training_lowers_the_loss_and_leaves_the_teacher_alone(corpus, parakeet, tmp_path, setting):
     job = job_of(corpus, tmp_path, setting, "train.learning_rate=0.05", steps=24)
     task = task_of(job, parakeet)
-    batch, taught = next(task.batches(0, 0))[2], task._teacher.log_probs(noise(16000))
+    batch, taught = next(task.batches(0, 0))[2][0], task._teacher.log_probs(noise(16000))
 
     def loss():
         with torch.autocast("cpu", enabled="bfloat16" in setting):
@@ -146,7 +150,7 @@ def test_only_the_matched_blocks_and_those_below_learn_from_hidden_states(
     corpus, parakeet, tmp_path, depth, every, matched
 ):
     task = task_of(job_of(corpus, tmp_path, f"distill.hidden_depth={depth}", f"distill.hidden_every={every}"), parakeet)
-    task.objective(next(task.batches(0, 0))[2])["hidden"].backward()
+    task.objective(next(task.batches(0, 0))[2][0])["hidden"].backward()
     assert [block.after.output.up.grad is not None for block in task.student.encoder.blocks] == [True, bool(matched)]
 
 
@@ -167,7 +171,7 @@ def test_full_fine_tuning_of_one_long_recording_with_no_lookahead_gives_a_bundle
     (tmp_path / "audio/talk.txt").write_text("a transcript of the whole says nothing of a piece")
     settings = "adapters.kind=full", "streaming.lookahead_ms=0", "streaming.chunk_ms=80"
     job = job_of(tmp_path / "audio", tmp_path / "run", *settings)
-    assert sum(job.train.values()) + sum(job.valid.values()) == pytest.approx(100)
+    assert sum(lengths_of(job).values()) + sum(job.valid.values()) == pytest.approx(100)
     results = convert(job, str(parakeet))
     assert (results.model.manifest.lookahead_ms, results.text_source) == (0, "teacher")
     with pytest.raises(FirstwordError, match=r"no float32 graph.*export\.float32=true"):
@@ -244,7 +248,7 @@ def test_unreadable_and_silent_recordings_do_not_stop_a_conversion(parakeet, tmp
     for index in range(4):
         soundfile.write(audio / f"silent{index}.wav", np.zeros(48000), 16000)
     task = task_of(job_of(audio, tmp_path), parakeet)
-    for (_, _, batch), _ in zip(task.batches(0, 0), range(12), strict=False):
+    for (_, _, (batch,)), _ in zip(task.batches(0, 0), range(12), strict=False):
         task.objective(batch)["loss"].backward()
     assert all(parameter.grad.isfinite().all() for parameter in task.objective.parameters())
     assert "1 unreadable" in capfd.readouterr().err

@@ -58,10 +58,10 @@ def test_unusable_files_are_counted_and_most_of_them_stops_the_run(corpus, tmp_p
     damaged = shutil.copytree(corpus, tmp_path / "damaged")
     (damaged / "train-000.wav").write_bytes(b"")
     (damaged / "train-001.txt").unlink()
-    assert len(job(damaged, tmp_path / "run").train) == 9
+    assert len(job(damaged, tmp_path / "run").corpus.train) == 9
     assert "left out 2 of 12 training utterances: 1 unreadable" in capsys.readouterr().err
-    with pytest.raises(FirstwordError, match="12 of 12 training utterances cannot be used: 12 longer than"):
-        job(corpus, tmp_path / "run", "data.max_seconds=0.5")
+    with pytest.raises(FirstwordError, match="12 of 12 training utterances cannot be used: 12 without a transcript"):
+        job(corpus, tmp_path / "run", "data.transcripts=false")
 
 
 def test_mandarin_from_aishell_to_a_report(speech, tmp_path):

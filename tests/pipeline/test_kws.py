@@ -5,23 +5,15 @@ import numpy as np
 import onnx
 import pytest
 import soundfile
-from helpers import KWS_MINIATURE, as_options, noise, run_firstword, snapshot
-from typer.testing import CliRunner
+from helpers import KWS_MINIATURE, as_options, invoke, noise, run_firstword, snapshot
 
 import firstword
 from firstword import FirstwordError
-from firstword.cli.main import app
 from firstword.pipeline.kws_job import KwsJob
 from firstword.pipeline.kws_sources import Sources
 from firstword.training.recipe_files import load_kws_recipe
 
 NO_TEACHER = ["distill.logit=0", "distill.relation=0", "distill.bidirectional=0"]
-
-
-def invoke(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.stderr
-    return done
 
 
 @pytest.fixture(scope="module")

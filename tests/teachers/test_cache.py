@@ -37,14 +37,14 @@ def test_cached_and_live_losses_agree_with_augmentation_on(teacher, corpus, tmp_
     job = Job.read(recipe, [corpus], None, tmp_path, has_teacher=True)
 
     def losses(cache):
-        task = Recognition(recipe, job.train, job.valid, teacher.tokenizer, TeacherOutputs(teacher, cache))
+        task = Recognition(recipe, job.corpus.train, job.valid, teacher.tokenizer, TeacherOutputs(teacher, cache))
         batches = task.batches(0, 0)
-        return torch.tensor([[v.item() for v in task.objective.eval()(next(batches)[2]).values()] for _ in range(30)])
+        return torch.tensor([[v.item() for v in task.objective.eval()(*next(batches)[2]).values()] for _ in range(30)])
 
     live = losses(None)
     heard_live, teacher.heard[:] = len(teacher.heard), []
     filling = losses(tmp_path / "cache")
-    assert len(job.train) < len(teacher.heard) <= 3 * len(job.train) < heard_live
+    assert len(job.corpus.train) < len(teacher.heard) <= 3 * len(job.corpus.train) < heard_live
     teacher.heard.clear()
     cached = losses(tmp_path / "cache")
     assert teacher.heard == []

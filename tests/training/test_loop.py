@@ -1,6 +1,7 @@
 import itertools
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import safetensors.torch
@@ -9,9 +10,11 @@ from helpers import FIRSTWORD, MINIATURE, as_options, run_firstword
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from firstword import FirstwordError
+from firstword.data.index import Entry
 from firstword.pipeline.job import Job
+from firstword.training import sampling
 from firstword.training.asr import Recognition
-from firstword.training.loop import Trainer, learning_rate
+from firstword.training.loop import Share, Trainer, learning_rate
 from firstword.training.recipe import Train
 from firstword.training.recipe_files import load_recipe
 from firstword.training.sampling import draws
@@ -36,13 +39,31 @@ def test_a_killed_run_carries_on_to_the_weights_of_an_unbroken_one(corpus, tmp_p
     assert logs.Scalars("valid_error")[-1].step == 40
 
 
-def test_an_epoch_has_every_utterance_once_and_can_be_entered_anywhere():
-    seconds = [1 + index % 7 for index in range(100)]
-    order = list(itertools.takewhile(lambda draw: draw.epoch < 2, draws(seconds, 20, 0, 0, 0)))
+@pytest.mark.parametrize("window", [1000, 30])
+def test_an_epoch_has_every_utterance_once_and_can_be_entered_anywhere(monkeypatch, window):
+    monkeypatch.setattr(sampling, "WINDOW", window)
+    corpus = [Entry(index, 1 + index % 7) for index in range(100)]
+    order = list(itertools.takewhile(lambda draw: draw.epoch < 2, draws(corpus, 20, 0, 0, 0)))
     epochs = [[member for draw in order if draw.epoch == epoch for member in draw.members] for epoch in (0, 1)]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(100))
-    assert epochs[0] != epochs[1]
-    assert list(itertools.islice(draws(seconds, 20, 0, 0, 5), len(order) - 5)) == order[5:]
+    assert set(epochs[0][:25]) != set(epochs[1][:25])
+    assert max(epochs[0][:25]) - min(epochs[0][:25]) > 50
+    for done, last in enumerate(order[:-3], start=1):
+        assert list(itertools.islice(draws(corpus, 20, 0, last.epoch, last.batch + 1), 3)) == order[done : done + 3]
+
+
+def test_accumulating_gives_the_whole_batchs_gradient(corpus, tmp_path):
+    plain = ["silence_ms", "join_share", "gain_db", "hiss_share", "time_masks", "frequency_masks", "substitutions"]
+    settings = [*MINIATURE, "encoder.dropout=0", "train.validations=1", *(f"augment.{key}=0" for key in plain)]
+    gradients = []
+    for parts in 1, 3:
+        recipe = load_recipe("tiny", [*settings, f"train.accumulate={parts}", "train.batch_seconds=14"], steps=1)
+        job = Job.read(recipe, [corpus], None, tmp_path, has_teacher=False)
+        task = Recognition(recipe, job.corpus.train, job.valid, job.learn_tokens())
+        assert len(next(task.batches(0, 0, Share(parts, range(parts))))[2]) == parts
+        task.fit(str(parts), recipe.train, tmp_path)
+        gradients.append([parameter.grad for parameter in task.network.parameters()])
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 def test_schedules():
@@ -59,7 +80,7 @@ class Scripted:
         self.objective.forward = lambda _: {"loss": slope * self.objective.weight.sum()}
 
     def batches(self, *_):
-        return ((0, index, None) for index in itertools.count())
+        return ((0, index, [SimpleNamespace(size=1)]) for index in itertools.count())
 
     def validate(self):
         return {"error": next(self.errors)}
@@ -86,6 +107,6 @@ def test_a_run_that_diverges_stops_with_its_weights_unharmed(tmp_path):
 def test_training_lowers_the_loss_and_takes_a_gpu_if_there_is_one(corpus, tmp_path, optimizer):
     recipe = load_recipe("tiny", [*MINIATURE, f"train.optimizer={optimizer}", "train.precision=auto"], steps=30)
     job = Job.read(recipe, [corpus], None, tmp_path, has_teacher=False)
-    position = Recognition(recipe, job.train, job.valid, job.learn_tokens()).fit("a", recipe.train, tmp_path)
+    position = Recognition(recipe, job.corpus.train, job.valid, job.learn_tokens()).fit("a", recipe.train, tmp_path)
     assert position.hardware.startswith("cuda") == torch.cuda.is_available()
     assert position.curves[-1]["loss"] < 0.7 * position.curves[0]["loss"]

@@ -6,7 +6,8 @@ import soundfile
 import torch
 from helpers import MINIATURE, noise, random_network
 
-from firstword.data.augment import Augment, edit_features
+from firstword.data.augment import Augment, Pacing, edit_features, vary_samples
+from firstword.data.index import Entry
 from firstword.data.tokens import Characters
 from firstword.data.utterance import Clip, Utterance
 from firstword.teachers.cache import TeacherOutputs
@@ -42,8 +43,9 @@ def test_a_clip_too_short_for_its_label_is_skipped_and_counted(tmp_path):
     for frames in 3, 4:
         soundfile.write(tmp_path / f"{frames}.wav", noise(frames * 640), 16000)
         seconds[Utterance(str(frames), tmp_path / f"{frames}.wav", "aab")] = frames * 0.04
-    task = Recognition(load_recipe("small", [*MINIATURE, "augment.speeds=[1]"]), seconds, seconds, TOKENIZER)
-    _, _, batch = next(task.batches(0, 0))
+    entries = [Entry(*pair) for pair in seconds.items()]
+    task = Recognition(load_recipe("small", [*MINIATURE, "augment.speeds=[1]"]), entries, seconds, TOKENIZER)
+    _, _, (batch,) = next(task.batches(0, 0))
     assert batch.label_lengths.tolist() == [3]
     assert task.left_out.counts == {TOO_SHORT: 1}
 
@@ -115,3 +117,22 @@ def test_substitution_copies_only_from_the_past_and_masks_keep_their_limits():
     assert 45 < max((edit.source != np.arange(300)).sum() for edit in edits) <= 90
     assert 50 < max((~edit.kept_frames).sum() for edit in edits) <= 100
     assert 10 < max((~edit.kept_bins).sum() for edit in edits) <= 20
+
+
+def test_trimtail_cuts_the_students_audio_and_its_targets_but_not_the_label():
+    augment, clip = Augment(trim_tail_ms=200, gain_db=0, hiss_share=0), example(noise(20 * 640), "ab")
+    varied = [vary_samples(clip.samples, Pacing(1, 0, 5, None), augment, np.random.default_rng(n)) for n in range(50)]
+    assert 15 * 640 <= min(map(len, varied)) < 16 * 640 < 19 * 640 < max(map(len, varied)) < 20 * 640
+    row = LABELLER.row(clip._replace(samples=min(varied, key=len)))
+    assert (row.frames, len(row.targets.ids), row.label) == (16, 16, [2, 3])
+
+
+def test_peak_first_joins_a_students_loss_at_the_ctc_terms_weight():
+    recipe, batch = (
+        load_recipe("small", ["loss.peak_first_weight=5"]),
+        collate([LABELLER.row(example(noise(9000), "ab"))]),
+    )
+    losses = Objective(random_network(classes=4), recipe, TOKENIZER.tokens, streaming=True)(batch)
+    weights = {"ctc": 0.3, "attention": 0.7, "distill": 0.2, "peak_first": 1.5}
+    assert losses["peak_first"] > 0
+    torch.testing.assert_close(losses["loss"], sum(weight * losses[name] for name, weight in weights.items()))

@@ -21,7 +21,7 @@ def test_a_keyword_setting_leaves_its_sections_other_defaults_alone():
     changed = load_kws_recipe("spotter", ["train.clip=1"])
     assert changed.train == KwsRecipe().train.model_copy(update={"clip": 1}) != Recipe().train
     assert load_kws_recipe("spotter", ["calibration.snr_db=[30, 10]"]).calibration.snr_db == (10, 30)
-    with pytest.raises(FirstwordError, match="the built-in recipes are commands, computer, demo, plain, spotter"):
+    with pytest.raises(FirstwordError, match="the built-in recipes are commands, computer, demo, plain, spe"):
         load_kws_recipe("small")
 
 

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import firstword
-from firstword.cli.options import Alignments, Json, Model, Negatives, Noise, Precision, Threads, Threshold
+from firstword.cli.options import Alignments, Json, Model, Negatives, Noise, Precision, Threads, Threshold, refuse
 from firstword.cli.printing import print_json, print_kws_results, print_results, print_table, printable
 from firstword.loading import bundle_folder, source_folder
-from firstword.runtime.errors import FirstwordError
 
 
 def evaluate(
@@ -36,20 +35,15 @@ def evaluate(
     if isinstance(loaded, Spotter):
         from firstword.pipeline.kws_evaluate import evaluate_spotter
 
-        _refuse("a keyword spotter", alignments=alignments, teacher=teacher)
+        refuse("a keyword spotter", alignments=alignments, teacher=teacher)
         spotted = evaluate_spotter(loaded, data, negatives or (), noise or (), snr, threshold, report)
         return print_json(spotted.summary()) if as_json else print_kws_results(spotted)
 
     from firstword.pipeline.evaluate import evaluate_corpus
 
-    _refuse("a recogniser", negatives=negatives or None, noise=noise or None, snr=snr, threshold=threshold)
+    refuse("a recogniser", negatives=negatives, noise=noise, snr=snr, threshold=threshold)
     results = evaluate_corpus(loaded, data, alignments, teacher, report)
     return print_json(results.summary()) if as_json else print_results(results)
-
-
-def _refuse(kind: str, **options: object) -> None:
-    if given := [name for name, value in options.items() if value is not None]:
-        raise FirstwordError(f"--{given[0]} does not apply to {kind}")
 
 
 def export(

@@ -9,9 +9,12 @@ from firstword.cli.options import Changes, Json, Negatives, Noise, Out, Steps
 from firstword.cli.printing import print_json, print_kws_results
 
 Train = Annotated[
-    list[Path], Option(metavar="DATA", help="A folder of recordings for each word, or Speech Commands. May repeat.")
+    list[Path] | None,
+    Option(metavar="DATA", help="A folder of recordings for each word, or Speech Commands. May repeat."),
 ]
-Keywords = Annotated[str, Option(metavar="A,B", help="The words to spot. Recordings of others count as unknown.")]
+Keywords = Annotated[
+    str | None, Option(metavar="A,B", help="The words to spot. Recordings of others count as unknown.")
+]
 Valid = Annotated[Path | None, Option(metavar="DATA", help="Without it, the corpus's own split or a tenth of --train.")]
 ValidNegatives = Annotated[
     list[Path] | None, Option(metavar="DATA", help="Sets the threshold. Without it, 40% of --negatives is held out.")
@@ -23,9 +26,9 @@ _ENCODER = "an AST, Whisper or wav2vec2 model to fine-tune; the recipe's if not 
 
 
 def distill_kws(
-    train: Train,
-    keywords: Keywords,
     out: Out,
+    train: Train = None,
+    keywords: Keywords = None,
     teacher: Annotated[str | None, Option(help=f"A folder from `teacher kws`, or {_ENCODER}")] = None,
     valid: Valid = None,
     negatives: Negatives = None,
@@ -48,8 +51,11 @@ def distill_kws(
     from firstword.pipeline.kws_sources import Sources
     from firstword.training.recipe_files import load_kws_recipe
 
-    sources = Sources(train, valid, negatives or (), valid_negatives or (), noise or (), valid_noise or (), alignments)
-    job = KwsJob.read(load_kws_recipe(recipe, changes or (), steps), parse_keywords(keywords), sources, out)
+    sources = Sources(
+        train or (), valid, negatives or (), valid_negatives or (), noise or (), valid_noise or (), alignments
+    )
+    words = None if keywords is None else parse_keywords(keywords)
+    job = KwsJob.read(load_kws_recipe(recipe, changes or (), steps), words, sources, out)
     results = distill_kws(job, teacher)
     if as_json:
         print_json({"model": str(out / "model"), "report": str(out / "report.html")} | results.summary())
@@ -59,9 +65,9 @@ def distill_kws(
 
 
 def teacher_kws(
-    train: Train,
-    keywords: Keywords,
     out: Out,
+    train: Train = None,
+    keywords: Keywords = None,
     model: Annotated[str | None, Option("--model", "--teacher", help=_ENCODER.replace("an ", "An ", 1))] = None,
     valid: Valid = None,
     negatives: Negatives = None,
@@ -80,6 +86,9 @@ def teacher_kws(
     from firstword.pipeline.kws_teacher import train_kws_teacher
     from firstword.training.recipe_files import load_kws_recipe
 
-    sources = Sources(train, valid, negatives or (), valid_negatives or (), noise or (), valid_noise or (), alignments)
-    job = KwsJob.read(load_kws_recipe(recipe, changes or (), steps), parse_keywords(keywords), sources, out)
+    sources = Sources(
+        train or (), valid, negatives or (), valid_negatives or (), noise or (), valid_noise or (), alignments
+    )
+    words = None if keywords is None else parse_keywords(keywords)
+    job = KwsJob.read(load_kws_recipe(recipe, changes or (), steps), words, sources, out)
     print(f"teacher: {train_kws_teacher(job, model)}")

@@ -7,7 +7,17 @@ import sys
 
 import typer
 
-from firstword.cli import demonstration, inspection, keyword_training, serving, spotting, training, transcription
+from firstword.cli import (
+    aligning,
+    comparing,
+    demonstration,
+    inspection,
+    keyword_training,
+    serving,
+    spotting,
+    training,
+    transcription,
+)
 from firstword.cli.printing import print_error
 from firstword.runtime.errors import FirstwordError
 
@@ -29,6 +39,8 @@ teacher.command("kws")(keyword_training.teacher_kws)
 app.add_typer(distill, name="distill")
 app.add_typer(teacher, name="teacher")
 app.command()(demonstration.demo)
+app.command()(comparing.compare)
+app.command()(aligning.align)
 app.command()(transcription.transcribe)
 app.command()(spotting.spot)
 app.command()(serving.serve)

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from firstword.runtime.errors import FirstwordError
+
 MODEL_HELP = "A bundle's folder, a built-in model's name, or a Hugging Face repo id."
 
 Model = Annotated[str, Argument(help=MODEL_HELP)]
@@ -33,3 +35,8 @@ Noise = Annotated[list[Path] | None, Option(metavar="DIR", help="Recordings of n
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder, or this run's own to carry on after a stop.")]
 Steps = Annotated[int | None, Option(min=1, help="Steps for every model that is trained.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. May repeat.")]
+
+
+def refuse(kind: str, **options: object) -> None:
+    if given := [name for name, value in options.items() if value not in (None, [])]:
+        raise FirstwordError(f"--{given[0].replace('_', '-')} does not apply to {kind}")

@@ -34,6 +34,7 @@ class Augment(Settings):
     join_gap_ms: NonNegativeInt = 1200
     gain_db: NonNegativeFloat = 6.0
     hiss_share: float = Field(0.3, ge=0, le=1)
+    trim_tail_ms: NonNegativeInt = 0
 
 
 class FeatureEdit(NamedTuple):
@@ -75,7 +76,11 @@ class Pacing(NamedTuple):
 def vary_samples(samples: Samples, pacing: Pacing, augment: Augment, rng: np.random.Generator) -> Samples:
     """The clip at another level, with silence around it and perhaps hiss."""
     gain = np.float32(10 ** (rng.uniform(-1, 1) * augment.gain_db / 20))
-    varied = np.pad(samples * gain, (pacing.lead_frames * FRAME_SAMPLES, pacing.tail_frames * FRAME_SAMPLES))
+    tail = pacing.tail_frames * FRAME_SAMPLES
+    if augment.trim_tail_ms:  # TrimTail (arXiv 2211.00522). Silence after the cut would give the lost time back.
+        cut, tail = int(rng.integers(1, augment.trim_tail_ms * FRAME_SAMPLES // FRAME_MS + 1)), 0
+        samples = samples[:-cut] if 2 * cut < len(samples) else samples
+    varied = np.pad(samples * gain, (pacing.lead_frames * FRAME_SAMPLES, tail))
     if rng.random() < augment.hiss_share:
         level = 10 ** (rng.uniform(*_HISS_DBFS) / 20) * min(float(np.abs(varied).max(initial=0)) * 2, 1)
         varied += (rng.random(len(varied), np.float32) - 0.5) * np.float32(level * 12**0.5)

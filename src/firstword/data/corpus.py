@@ -3,53 +3,131 @@
 from __future__ import annotations
 
 import random
+import re
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from firstword.data.readers import AUDIO_SUFFIXES, Split, read_data_list, read_folder
+from firstword.data.readers import kaldi, lhotse, shards, wenetspeech
+from firstword.data.readers.folder import AUDIO_SUFFIXES, Split, read_folder, walk_folders
+from firstword.data.readers.json_lines import read_data_list, read_nemo
+from firstword.data.readers.table import read_table
 from firstword.data.utterance import Utterance
+from firstword.files import read_lines
 from firstword.runtime.errors import FirstwordError
 
-_SPEAKERS_TO_SPARE_ONE = 10
+SPEAKERS_TO_SPARE_ONE = 10
+_WENETSPEECH = re.compile(rb'\s*\{.*"audios"\s*:\s*\[', re.DOTALL)
+
+
+class Reading(NamedTuple):
+    """Both parts are lazy."""
+
+    utterances: Iterator[Utterance]
+    files: Iterable[Path]
+    """Those that say what the corpus holds."""
 
 
 def read_corpus(path: Path, split: Split) -> list[Utterance]:
-    """Read a folder of audio, LibriSpeech, AISHELL-1 or a WeNet data.list.
+    return list(open_corpus(path, split).utterances)
 
-    Of a folder that holds several splits, only `split` is read, so that test audio is not trained on by accident.
-    """
+
+def open_corpus(path: Path, split: Split) -> Reading:
+    """Of a corpus that holds several splits, only `split` is read, so that test audio is not trained on by accident."""
+    reading = open_listing(path, split) or Reading(
+        read_folder(path, split), (file for _, files in walk_folders(path, split, quietly=True) for file in files)
+    )
+    return reading._replace(utterances=_some(reading.utterances, path))
+
+
+def _some(utterances: Iterator[Utterance], path: Path) -> Iterator[Utterance]:
+    if (first := next(utterances, None)) is None:
+        raise FirstwordError(f"{path}: no audio found; give a folder of audio, or a list from docs/formats.md")
+    yield first
+    yield from utterances
+
+
+def open_listing(path: Path, split: Split, labels: bool = False) -> Reading | None:
+    """None for a folder that has no list of its audio. `labels` asks a table for keywords, not transcripts."""
+    if path.parent.is_file() and _is_wenetspeech(path.parent):
+        return Reading(wenetspeech.read_wenetspeech(path.parent, {path.name.upper()}), [path.parent])
     if not path.exists():
         raise FirstwordError(f"{path}: no such file or folder")
-    if path.is_file() and path.suffix.lower() in AUDIO_SUFFIXES:
-        raise FirstwordError(f"{path}: one audio file is not a corpus; give its folder, or a data.list")
-    listing = path / "data.list" if path.is_dir() else path
-    utterances = list(read_data_list(listing) if listing.exists() else read_folder(path, split))
-    if not utterances:
-        raise FirstwordError(f"{path}: no audio found; give a folder of audio, LibriSpeech, AISHELL-1 or a data.list")
-    return utterances
+    if path.is_dir():
+        names = [wenetspeech.NAME, *(part + name for part in ("", f"{split}/") for name in ("data.list", "wav.scp"))]
+        names += [f"{split}.tsv"] if (path / "clips").is_dir() else []
+        return next((open_listing(path / name, split, labels) for name in names if (path / name).is_file()), None)
+    if path.suffix.lower() in AUDIO_SUFFIXES:
+        raise FirstwordError(f"{path}: one audio file is not a corpus; give its folder, or a list of files")
+    if path.name in kaldi.FILES and (path.parent / kaldi.FILES[0]).is_file():
+        return Reading(kaldi.read_kaldi(path.parent), [path.parent / name for name in kaldi.FILES])
+    if path.name.lower().endswith(shards.SUFFIXES):
+        return Reading(shards.read_shard(path), [path])
+    if _is_wenetspeech(path):
+        return Reading(wenetspeech.read_wenetspeech(path, wenetspeech.SUBSETS[split]), [path])
+    return _by_first_line(path, split, labels)
+
+
+def _is_wenetspeech(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(1000)
+    return bool(_WENETSPEECH.match(head)) and b'"wav"' not in head.partition(b'"audios"')[0]
+
+
+def _by_first_line(path: Path, split: Split, labels: bool) -> Reading:
+    first = next(read_lines(path), (0, "{"))[1].lower()
+    keys = set(re.findall(r'"\s*(\w+)\s*"\s*:', first))
+    if not first.startswith("{"):
+        if first.rstrip(" |").endswith(shards.SUFFIXES):
+            utterances = chain.from_iterable(map(shards.read_shard, shards.listed_shards(path)))
+            return Reading(utterances, chain([path], shards.listed_shards(path)))
+        return Reading(read_table(path, labels), [path])
+    if "wav" in keys or not keys & {"audio_filepath", "supervisions", "recording_id", "sources"}:
+        return Reading(read_data_list(path), [path])
+    if "audio_filepath" in keys:
+        return Reading(read_nemo(path), [path])
+    if "supervisions" in keys:
+        return Reading(lhotse.read_cuts(path), [path])
+    if "recording_id" in keys:
+        return Reading(lhotse.read_supervisions(path), [path, lhotse.partner(path, "supervisions", "recordings")])
+    if (supervisions := lhotse.partner(path, "recordings", "supervisions")) == path:
+        raise FirstwordError(f"{path}: these are Lhotse's recordings; give its supervisions or its cuts")
+    return Reading(lhotse.read_supervisions(supervisions), [path, supervisions])
 
 
 def hold_out(
     utterances: Sequence[Utterance], share: float = 0.05, most: int = 1000
 ) -> tuple[list[Utterance], list[Utterance]]:
     """Split off about `share` for validation, the same every time: whole speakers, where there are enough of them."""
-    if len(utterances) < 2:
-        raise FirstwordError("one utterance is too few to both train and validate on: add audio, or give --valid")
     speakers = {utterance.speaker for utterance in utterances}
-    by_speaker = None not in speakers and len(speakers) >= _SPEAKERS_TO_SPARE_ONE
-    groups: dict[object, list[int]] = defaultdict(list)
+    by_speaker = None not in speakers and len(speakers) >= SPEAKERS_TO_SPARE_ONE
+    members: dict[object, list[int]] = defaultdict(list)
     for index, utterance in enumerate(utterances):
-        groups[utterance.speaker if by_speaker else index].append(index)
-    order = list(groups.values())
-    random.Random(0).shuffle(order)
-    order.sort(key=lambda group: len(group) > len(utterances) / 5)  # never give away the main speaker
-    held: set[int] = set()
-    for group in order:
-        held.update(group)
-        if len(held) >= min(len(utterances) * share, most):
-            break
+        members[utterance.speaker if by_speaker else index].append(index)
+    groups = list(members.values())
+    chosen = held_groups(len(groups), lambda group: len(groups[group]), len(utterances), share, most)
+    held = {index for group in chosen for index in groups[group]}
     return (
         [utterance for index, utterance in enumerate(utterances) if index not in held],
         [utterance for index, utterance in enumerate(utterances) if index in held],
     )
+
+
+def held_groups(
+    groups: int, size_of: Callable[[int], int], utterances: int, share: float = 0.05, most: int = 1000
+) -> Iterator[int]:
+    """A seeded choice of groups, until they hold enough. A main speaker is given away last."""
+    if utterances < 2:
+        raise FirstwordError("one utterance is too few to both train and validate on: add audio, or give --valid")
+    order, wanted = array("I", range(groups)), min(utterances * share, most)
+    random.Random(0).shuffle(order)
+    for is_main in False, True:
+        for group in order:
+            if wanted <= 0:
+                return
+            if (size_of(group) > utterances / 5) == is_main:
+                wanted -= size_of(group)
+                yield group

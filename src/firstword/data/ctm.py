@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,12 @@ from firstword.runtime.errors import FirstwordError
 _NOT_A_WORD = re.compile(r"<.*>|\[.*\]|\+.*\+|!?SIL", re.IGNORECASE)
 _PRONUNCIATION_NUMBER = re.compile(r"\(\d+\)$")
 _HEADER = re.compile(r"\S+\s+\S+\s+(start|begin)\S*\s+dur", re.IGNORECASE)
+BY_TEACHER = ";; estimated by firstword align"
+"""Begins the first line of a file that it wrote."""
+
+
+class NotAligned(FirstwordError):
+    """A file holds none of the utterances."""
 
 
 class WordEnd(NamedTuple):
@@ -46,6 +53,15 @@ def read_ctm(path: Path) -> dict[str, list[WordEnd]]:
     return {key: [end for _, end_s, unit in sorted(units) for end in _ends(unit, end_s)] for key, units in rows.items()}
 
 
+def is_by_teacher(path: Path) -> bool:
+    return any(line.startswith(BY_TEACHER) for _, line in islice(read_lines(path), 1))
+
+
+def ctm_key(name: str) -> str:
+    """A CTM's fields cannot hold spaces, nor its lines begin as comments do."""
+    return re.sub(r"\s|^[#;]", "_", name)
+
+
 def _ends(unit: str, end_s: float) -> list[WordEnd]:
     words = split_words(unit)
     return [WordEnd(word, end_s if index == len(words) else None) for index, word in enumerate(words, start=1)]
@@ -55,7 +71,7 @@ def alignments_for(utterances: Sequence[Utterance], path: Path) -> list[list[Wor
     """Each utterance's aligned words, found by its id or by a file stem that no other has. Some may have none."""
     ctm = read_ctm(path)
     stems = Counter(utterance.path.stem for utterance in utterances)
-    keys = [u.id if u.id in ctm or stems[u.path.stem] > 1 else u.path.stem for u in utterances]
+    keys = [ctm_key(u.id if ctm_key(u.id) in ctm or stems[u.path.stem] > 1 else u.path.stem) for u in utterances]
     if not any(key in ctm for key in keys):
-        raise FirstwordError(f"{path}: it aligns none of these utterances, whose ids are like {utterances[0].id!r}")
+        raise NotAligned(f"{path}: it aligns none of these utterances, whose ids are like {utterances[0].id!r}")
     return [ctm.get(key, []) for key in keys]

@@ -1,4 +1,4 @@
-"""Corpora of single words: Speech Commands, a folder for each word, or a data.list."""
+"""Corpora of single words: Speech Commands, a folder for each word, or a list with labels."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from firstword.data.readers import AUDIO_SUFFIXES, Split, read_data_list, walk_folders
+from firstword.data.corpus import open_listing
+from firstword.data.readers.folder import AUDIO_SUFFIXES, Split, walk_folders
 from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.files import read_lines
@@ -43,13 +44,10 @@ def parse_keywords(text: str) -> list[str]:
 
 def read_words(path: Path, split: Split, keywords: Sequence[str], apart: Sequence[Path] = ()) -> Words:
     """`apart` are the negatives and the noise, which are no words even if they lie inside `path`."""
-    if not path.exists():
-        raise FirstwordError(f"{path}: no such file or folder")
     if path.is_file() and path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give a folder with a folder for each word")
-    listing = path / "data.list" if path.is_dir() else path
-    if listing.exists():
-        words = Words([replace(clip, text=_label(clip.text or UNKNOWN)) for clip in read_data_list(listing)])
+    if listing := open_listing(path, split, labels=True):
+        words = Words([replace(clip, text=_label(clip.text or UNKNOWN)) for clip in listing.utterances])
     else:
         inside = [other.resolve() for other in apart if path.resolve() in other.resolve().parents]
         folders = [pair for pair in walk_folders(path, split) if not any(map(pair[0].resolve().is_relative_to, inside))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 
 from firstword.data.utterance import Utterance
 from firstword.progress import note
@@ -15,29 +15,34 @@ class LeftOut:
     """Counts utterances by the reason that they cannot be used."""
 
     def __init__(self, purpose: str, total: int) -> None:
-        self._purpose, self._total = purpose, total
+        self._purpose, self.total = purpose, total
         self._examples: dict[str, str] = {}
-        self._reasons: dict[Utterance, str] = {}
+        self._seen: set[int] = set()
+        self.counts: Counter[str] = Counter()
         self._reported = 0
 
     def add(self, utterance: Utterance, reason: str, detail: str | None = None) -> None:
-        self._reasons[utterance] = reason
-        self._examples.setdefault(reason, detail or utterance.id)
+        if hash(utterance) not in self._seen:
+            self._seen.add(hash(utterance))
+            self.counts[reason] += 1
+            self._examples.setdefault(reason, detail or utterance.id)
+
+    def check(self, tried: int) -> None:
+        """Stop if they are most of those that were tried."""
+        if 2 * self.counts.total() > tried:
+            raise FirstwordError(self._summary(tried, " cannot be used"))
 
     @property
-    def counts(self) -> dict[str, int]:
-        counts: dict[str, int] = defaultdict(int)
-        for reason in self._reasons.values():
-            counts[reason] += 1
-        return dict(counts)
+    def summary(self) -> str | None:
+        return f"left out {self._summary(self.total)}" if self.counts else None
 
     def report(self) -> None:
         """Say so if there are more than before, and stop if they are most of the corpus."""
-        if len(self._reasons) == self._reported:
-            return
-        self._reported = len(self._reasons)
+        if self.counts.total() > self._reported:
+            self._reported = self.counts.total()
+            self.check(self.total)
+            note(self.summary or "", from_any_process=True)
+
+    def _summary(self, total: int, verdict: str = "") -> str:
         reasons = "; ".join(f"{count} {reason} ({self._examples[reason]})" for reason, count in self.counts.items())
-        summary = f"{self._reported} of {self._total} {self._purpose} utterances"
-        if 2 * self._reported > self._total:
-            raise FirstwordError(f"{summary} cannot be used: {reasons}")
-        note(f"left out {summary}: {reasons}")
+        return f"{self.counts.total()} of {total} {self._purpose} utterances{verdict}: {reasons}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,11 +12,11 @@ from pathlib import Path
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import WordEnd, alignments_for
 from firstword.data.left_out import UNREADABLE, LeftOut
-from firstword.data.readers import Split
+from firstword.data.readers.folder import Split
 from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.progress import note, track
-from firstword.runtime.audio import duration_s, load_audio
+from firstword.runtime.audio import duration_s, joined
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import Samples
 
@@ -31,11 +32,11 @@ def read_negatives(
     file of a clip in `without`.
     """
     listed = [utterance for path in paths for utterance in read_corpus(path, split)]
-    files = {clip.path.resolve() for clip in without}
+    files = {(clip.path.resolve(), clip.member) for clip in without}
     kept = [
         utterance
         for utterance in listed
-        if utterance.path.resolve() not in files
+        if (utterance.path.resolve(), utterance.member) not in files
         and normalise(utterance.path.parent.name) not in phrases
         and not any(holds_phrase(utterance.text or "", phrase) for phrase in phrases)
     ]
@@ -45,13 +46,11 @@ def read_negatives(
     if len(kept) < len(listed):
         note(f"{where}: {len(listed) - len(kept)} of {len(listed)} recordings hold a keyword, and are no negatives")
 
-    left_out, file_seconds = LeftOut("negative", len(kept)), {}
+    left_out, file_seconds = LeftOut("negative", len(kept)), functools.cache(duration_s)
     pieces: dict[Utterance, float] = {}
     for utterance in track(kept, "reading negatives"):
         try:
-            if utterance.path not in file_seconds:
-                file_seconds[utterance.path] = duration_s(utterance.path)
-            end_s = min(utterance.end_s or math.inf, file_seconds[utterance.path])
+            end_s = min(utterance.end_s or math.inf, file_seconds(utterance.path, utterance.member))
             pieces.update(equal_pieces(utterance, end_s, _LONGEST_PIECE_S))
         except FirstwordError as error:
             left_out.add(utterance, UNREADABLE, str(error))
@@ -95,7 +94,7 @@ def decoded(pieces: Collection[Utterance], purpose: str) -> Iterator[tuple[Utter
     left_out = LeftOut(purpose, len(pieces))
     for piece in pieces:
         try:
-            yield piece, load_audio(piece.path, piece.start_s, piece.end_s)
+            yield piece, joined(piece.blocks())
         except FirstwordError as error:
             left_out.add(piece, UNREADABLE, str(error))
     left_out.report()

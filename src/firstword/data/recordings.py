@@ -12,7 +12,7 @@ from firstword.data.left_out import UNREADABLE, LeftOut
 from firstword.data.spans import find_word
 from firstword.data.utterance import Utterance
 from firstword.progress import track
-from firstword.runtime.audio import load_audio
+from firstword.runtime.audio import joined
 from firstword.runtime.bundle import SILENCE
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE
@@ -36,7 +36,7 @@ def load_recordings(clips: Sequence[Utterance], keywords: Sequence[str], purpose
     left_out, recordings = LeftOut(purpose, len(clips)), []
     for clip in track(clips, f"finding the words in {purpose} clips"):
         try:
-            samples = load_audio(clip.path, clip.start_s, clip.end_s)
+            samples = joined(clip.blocks())
         except FirstwordError as error:
             left_out.add(clip, UNREADABLE, str(error))
             continue

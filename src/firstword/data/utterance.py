@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstword.runtime.audio import load_audio
+from firstword.runtime.audio import Block, Member, joined, read_file
 from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
 
 
@@ -19,14 +20,20 @@ class Utterance:
     speaker: str | None = None
     start_s: float = 0.0
     end_s: float | None = None
+    member: Member | None = None
+    """Where the audio lies in `path`, if that is a shard."""
+    channel: int | None = None
 
     @property
-    def source(self) -> tuple[Path, float]:
+    def source(self) -> tuple[Path, float, Member | None, int | None]:
         """The same for two entries that name one sound."""
-        return self.path.resolve(), self.start_s
+        return self.path.resolve(), self.start_s, self.member, self.channel
+
+    def blocks(self) -> Iterator[Block]:
+        return read_file(self.path, self.start_s, self.end_s, self.member, self.channel)
 
     def load(self, speed: float = 1.0) -> Clip:
-        samples = load_audio(self.path, self.start_s, self.end_s)
+        samples = joined(self.blocks())
         digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
         return Clip(resample(samples, round(SAMPLE_RATE * speed)), f"{digest}@{speed:g}")
 

@@ -22,14 +22,14 @@ from firstword.runtime.spotter import Spotter
 ORDINARY_SPEECH = "negatives"
 
 
-def confusion_matrix(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.int64]:
-    """Rows are what was said, and columns what was heard: silence, unknown, then the keywords.
+def clip_verdicts(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.int64]:
+    """(clips, 2): the class that was said and the one that was heard, of silence, unknown, then the keywords.
 
     Each clip is a stream of its own. It is heard as the keyword whose score peaks highest, if that is over a half;
     else as unknown, if the score of silence falls under a half before the clip ends. After that, the drop from a
     noise to the silence that `finish` appends would itself be a sound.
     """
-    counts = np.zeros((2 + len(model.keywords),) * 2, np.int64)
+    verdicts = []
     sounds = decoded(clips, "labelled")
     while batch := [pair for _, pair in zip(range(model.engine.max_windows), sounds, strict=False)]:
         scores: list[list[list[float]]] = [[] for _ in batch]
@@ -38,12 +38,11 @@ def confusion_matrix(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.i
         own_steps = [len(steps) for steps in scores]
         model.finish_many(streams)
         for (clip, _), steps, own in zip(batch, scores, own_steps, strict=True):
-            heard = np.array(steps or [np.eye(len(counts))[0]])
+            heard = np.array(steps or [np.eye(2 + len(model.keywords))[0]])
             peaks, has_sound = heard[:, 2:].max(0), heard[:own, 1:].sum(1).max(initial=0) > 0.5
-            counts[
-                class_index(clip.text, model.keywords), 2 + peaks.argmax() if peaks.max() > 0.5 else int(has_sound)
-            ] += 1
-    return counts
+            verdict = 2 + peaks.argmax() if peaks.max() > 0.5 else int(has_sound)
+            verdicts.append((class_index(clip.text, model.keywords), verdict))
+    return np.array(verdicts, np.int64).reshape(-1, 2)
 
 
 def _keep(kept: list[list[float]], _: float, scores: list[float]) -> None:
@@ -53,7 +52,7 @@ def _keep(kept: list[list[float]], _: float, scores: list[float]) -> None:
 @dataclass(frozen=True)
 class KwsResults:
     model: Spotter
-    confusion: NDArray[np.int64]
+    verdicts: NDArray[np.int64]
     run: StreamRun
     threshold: float
     snr_db: tuple[float, float]
@@ -61,6 +60,13 @@ class KwsResults:
     @property
     def classes(self) -> list[str]:
         return [SILENCE, UNKNOWN, *self.model.keywords]
+
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        """Rows are what was said, and columns what was heard."""
+        counts = np.zeros((len(self.classes),) * 2, np.int64)
+        np.add.at(counts, tuple(self.verdicts.T), 1)
+        return counts
 
     @cached_property
     def tally(self) -> Tally:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firstword.data.ctm import WordEnd, alignments_for
+from firstword.data.ctm import WordEnd, alignments_for, is_by_teacher
 from firstword.data.utterance import Utterance
 from firstword.evaluation.decoding import stream_words, teacher_words
 from firstword.evaluation.delay import Delays, measure_delays, word_ends
@@ -45,7 +45,7 @@ class Results:
     text_source: str
     """"transcripts", or "teacher" where the teacher's output stands in for them."""
     time_source: str | None
-    """"alignments", or "teacher" for delays relative to its spikes."""
+    """"alignments"; "teacher alignments", from `firstword align`; or "teacher", for delays relative to its spikes."""
     live: Score
     rescored: Score | None
     teacher: Score | None
@@ -75,16 +75,13 @@ def evaluate(
     if 0 < len(transcribed) < len(utterances):
         note(f"not scored: {len(utterances) - len(transcribed)} of {len(utterances)} utterances have no transcript")
     utterances = transcribed or utterances
-    ends: list[list[WordEnd]] = alignments_for(utterances, alignments) if alignments else [[] for _ in utterances]
+    ends = alignments_for(utterances, alignments) if alignments else None
+    source = "teacher alignments" if alignments and is_by_teacher(alignments) else "alignments"
     live = stream_words(model, utterances)
     taught = teacher_words(teacher, utterances) if teacher else []
     references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(taught)
     if teacher and not alignments:
         ends = [word_ends(words) for words in taught]
-
-    def score(words: list[list[Word]], lookahead_ms: float, timed: bool = True) -> Score:
-        texts, delays = _texts(words), measure_delays(ends, words, lookahead_ms) if timed else Delays()
-        return Score(texts, word_errors(references, texts), character_errors(references, texts), delays)
 
     rescored = stream_words(model, utterances, rescore=True) if rescore and model.manifest.rescoring else []
     return Results(
@@ -92,11 +89,20 @@ def evaluate(
         utterances,
         references,
         text_source="transcripts" if transcribed else "teacher",
-        time_source="alignments" if alignments else "teacher" if teacher else None,
-        live=score(live, model.manifest.lookahead_ms),
-        rescored=score(rescored, model.manifest.lookahead_ms) if rescored else None,
-        teacher=score(taught, 0.0, timed=bool(alignments)) if taught and (transcribed or alignments) else None,
+        time_source=source if alignments else "teacher" if teacher else None,
+        live=scored(references, live, ends, model.manifest.lookahead_ms),
+        rescored=scored(references, rescored, ends, model.manifest.lookahead_ms) if rescored else None,
+        teacher=scored(references, taught, ends if alignments else None, 0.0)
+        if taught and (transcribed or alignments)
+        else None,
     )
+
+
+def scored(
+    references: list[str], words: list[list[Word]], ends: list[list[WordEnd]] | None, lookahead_ms: float
+) -> Score:
+    texts, delays = _texts(words), measure_delays(ends, words, lookahead_ms) if ends else Delays()
+    return Score(texts, word_errors(references, texts), character_errors(references, texts), delays)
 
 
 def _texts(words: list[list[Word]]) -> list[str]:

@@ -38,7 +38,10 @@ def accuracy_caption(results: Results) -> str:
 
 
 def delay_caption(results: Results) -> str:
-    against = "after the aligned word ends" if results.time_source == "alignments" else "relative to the teacher"
+    against = {
+        "alignments": "after the aligned word ends",
+        "teacher alignments": "after word ends estimated by `firstword align`",
+    }.get(results.time_source or "", "relative to the teacher")
     return f"Delay in ms {against}, P50 / P90, over correct words"
 
 

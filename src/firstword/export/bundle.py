@@ -16,10 +16,11 @@ from firstword.export.parity import check_bundle, probe_audio
 from firstword.export.quantise import input_ranges, quantise
 from firstword.models import frontend
 from firstword.models.attention import Chunking
+from firstword.models.config import NetworkConfig
 from firstword.models.network import Network
 from firstword.runtime import bundle
 from firstword.runtime.samples import SAMPLE_RATE, Samples
-from firstword.weights import save_network
+from firstword.weights import load_network, save_network
 
 _CALIBRATION_SAMPLES = 8 * SAMPLE_RATE
 
@@ -73,6 +74,15 @@ def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest, spee
     save_network(network, folder / bundle.WEIGHTS)
     write_manifest(folder, manifest)
     check_bundle(folder, network.eval())
+
+
+def write_rechunked(folder: Path, source: Path, chunk_ms: int, speech: Sequence[Samples]) -> None:
+    """As `write_bundle`, with the weights of the bundle `source`, for another chunk."""
+    own = bundle.read_manifest(source, bundle.AsrManifest)
+    network = load_network(NetworkConfig.model_validate(own.network), source / bundle.WEIGHTS)
+    timing = own.timing.model_copy(update={"chunk_ms": chunk_ms})
+    made = {key: value for key, value in own.made.items() if key != "precisions"}
+    write_bundle(folder, network, own.model_copy(update={"timing": timing, "made": made, "precision": "int8"}), speech)
 
 
 def write_manifest(folder: Path, manifest: bundle.Manifest) -> None:

@@ -23,7 +23,8 @@ LEFT_SAMPLES = (WINDOW - HOP) // 2
 RIGHT_SAMPLES = (SUBSAMPLING_WINDOW - SUBSAMPLING) * HOP + LEFT_SAMPLES
 """What a frame reads after its own samples: the look-ahead."""
 
-_FFT, _LOW_HZ, _HIGH_HZ, _PREEMPHASIS = 512, 20.0, 7600.0, 0.97
+LOW_HZ, HIGH_HZ = 20.0, 7600.0
+_FFT, _PREEMPHASIS = 512, 0.97
 
 
 def frame_count(samples: int) -> int:
@@ -66,11 +67,11 @@ class Filterbank(nn.Module):
 
     mel_weights: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, high_hz: float = HIGH_HZ) -> None:
         super().__init__()
         self.framing, self.spectrum = Framing(), Spectrum()
         bins = torch.log1p(torch.arange(_FFT // 2, dtype=torch.float64)[:, None] * (16000 / _FFT) / 700)
-        edges = torch.linspace(math.log1p(_LOW_HZ / 700), math.log1p(_HIGH_HZ / 700), MELS + 2, dtype=torch.float64)
+        edges = torch.linspace(math.log1p(LOW_HZ / 700), math.log1p(high_hz / 700), MELS + 2, dtype=torch.float64)
         triangles = (1 - (bins - edges[1:-1]).abs() / (edges[1] - edges[0])).clamp(min=0)
         self.register_buffer("mel_weights", triangles.float(), persistent=False)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from firstword import processes
 from firstword.data.acoustics import coloured_noises, noise_bank
 from firstword.data.ctm import alignments_for
 from firstword.data.negatives import at_most, decoded, read_negatives
@@ -22,6 +23,7 @@ from firstword.export.bundle import write_manifest
 from firstword.export.converted import describe, write_bundle
 from firstword.files import file_sha256, staged
 from firstword.loading import source_folder
+from firstword.models.parakeet import Streaming
 from firstword.pipeline.job import Job
 from firstword.pipeline.precision import choose_precision, measure_precisions
 from firstword.pipeline.provenance import how_made
@@ -52,11 +54,15 @@ def convert(job: Job[ConvertRecipe], name: str, noise: Sequence[Path] = (), alig
     inputs = {"--noise": digest(noises), "the adapters to start from": file_sha256(start)[:12] if start else "none"}
     with job.claim("distill asr", teacher, inputs):
         teacher.ready(job.recipe.train.precision)
+        folder = job.out / "model"
+        trained = None if folder.exists() else _train(job, teacher, list(noises), start)
+        processes.leave_to_first()
         outputs = TeacherOutputs(teacher, job.out / "teacher-cache.sqlite")
-        if not (job.out / "model").exists():
-            with staged(job.out / "model") as stage:
+        if trained:
+            with staged(folder) as stage:
                 stage.mkdir()
-                state, position = _train(job, teacher, list(noises), read_adapters(start) if start else None, stage)
+                state, position = _stored(trained[0], job.recipe, stage), trained[1]
+                del trained
                 gc.collect()
                 _export(job, ParakeetTeacher(name), state, position, stage, outputs)
         results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)
@@ -86,21 +92,21 @@ def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | N
 
 
 def _train(
-    job: Job[ConvertRecipe],
-    teacher: ParakeetTeacher,
-    noise: list[Utterance],
-    start: dict[str, Tensor] | None,
-    stage: Path,
-) -> tuple[dict[str, Tensor], Position]:
-    """Low-rank adapters come back as they were stored, so that their file gives this same bundle again."""
+    job: Job[ConvertRecipe], teacher: ParakeetTeacher, noise: list[Utterance], start: Path | None
+) -> tuple[Streaming, Position]:
     recipe, rng = job.recipe, np.random.default_rng(0)
     recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
-    task = Conversion(recipe, job.train, list(job.valid), teacher, recorded + coloured_noises(rng), start)
-    position = Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
+    train, state = {each.utterance: each.seconds for each in job.corpus.train}, read_adapters(start) if start else None
+    task = Conversion(recipe, train, list(job.valid), teacher, recorded + coloured_noises(rng), state)
+    return task.student, Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
+
+
+def _stored(student: Streaming, recipe: ConvertRecipe, stage: Path) -> dict[str, Tensor]:
+    """Low-rank adapters come back as they were stored, so that their file gives this same bundle again."""
     if recipe.rank is None:
-        return task.student.state_dict(), position
-    save_adapters(task.student, stage / bundle.ADAPTERS)
-    return read_adapters(stage / bundle.ADAPTERS), position
+        return student.state_dict()
+    save_adapters(student, stage / bundle.ADAPTERS)
+    return read_adapters(stage / bundle.ADAPTERS)
 
 
 def _export(
@@ -115,8 +121,7 @@ def _export(
     note("merging the adapters, exporting, and checking the export against PyTorch")
     recipe = job.recipe
     network = converted_network(base.network, recipe.chunking(base.network.config.frame_ms), recipe.rank, state)
-    hours = round(sum(job.train.values()) / 3600, 3)
-    made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=hours)
+    made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=job.hours)
     manifest = describe(network, base.tokenizer.tokens, recipe.flush_ms, recipe.decoding, made, recipe.licences)
     write_bundle(stage, network, manifest, recipe.export.float32)
     (stage / bundle.CURVES).write_text(json.dumps({"student": position.curves}), encoding="utf-8")

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from firstword import processes
 from firstword.data.ctm import alignments_for
 from firstword.data.utterance import Utterance
 from firstword.evaluation.report import write_report
@@ -13,16 +18,20 @@ from firstword.export.bundle import describe, write_bundle, write_manifest
 from firstword.files import staged, user_path
 from firstword.pipeline.job import Job
 from firstword.pipeline.precision import choose_precision, measure_precisions
-from firstword.pipeline.provenance import how_made
+from firstword.pipeline.provenance import how_made, identity_of
 from firstword.pipeline.teacher import ensure_teacher
 from firstword.progress import note
 from firstword.runtime import bundle
 from firstword.runtime.recognizer import Recognizer
+from firstword.runtime.samples import Samples
+from firstword.teachers.base import Teacher
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.opening import open_teacher
 from firstword.teachers.stored import StoredTeacher
+from firstword.teachers.wenet import WenetTeacher
 from firstword.training.asr import Recognition
 from firstword.training.recipe import Recipe
+from firstword.training.wenet_start import start_from, with_sizes_of
 
 _CALIBRATION_CLIPS = 24
 
@@ -32,47 +41,70 @@ def distill(
     teacher_name: str | None = None,
     alignments: Path | None = None,
     report_on: tuple[str, list[Utterance]] | None = None,
+    init: Path | None = None,
 ) -> Results:
     """Write `out/model` and `out/report.html`. A stage that is already done is not done again.
 
-    The report is on the validation set, unless `report_on` gives a title and other utterances.
+    The report is on the validation set, unless `report_on` gives a title and other utterances. `init` is a WeNet
+    model that the student starts from, and the teacher unless another is named.
     """
-    settings = job.recipe.distill
     title, utterances = report_on or ("Validation results", list(job.valid))
     if alignments:
         alignments_for(utterances, alignments)  # fail now, not after training
-    teacher = open_teacher(teacher_name) if teacher_name else None
-    with job.claim("distill asr", teacher):
-        if teacher is None and settings.weight:
-            teacher = open_teacher(ensure_teacher(job))
-        cache = user_path(settings.cache_file or job.out / "teacher-cache.sqlite") if settings.cache else None
-        outputs = TeacherOutputs(teacher, cache, settings.cache_top_k) if teacher else None
-        if not (job.out / "model").exists():
-            _make_student(job, outputs)
-
+    start = WenetTeacher(init, processes.state().device) if init else None
+    if start:
+        job = replace(job, recipe=with_sizes_of(start, job.recipe))
+    with student_made(job, open_teacher(teacher_name) if teacher_name else start, start) as outputs:
         results = evaluate(Recognizer(job.out / "model"), utterances, alignments, outputs)
         write_report(job.out / "report.html", results, outputs, title)
         return results
 
 
-def _make_student(job: Job[Recipe], outputs: TeacherOutputs | None) -> None:
+@contextmanager
+def student_made(
+    job: Job[Recipe], teacher: Teacher | None, start: WenetTeacher | None = None
+) -> Iterator[TeacherOutputs | None]:
+    """Holds the run's folder, with `model` in it."""
+    settings = job.recipe.distill
+    with job.claim("distill asr", teacher, {"--init": identity_of(start) or "none"}):
+        if teacher is None and settings.weight:
+            teacher = open_teacher(ensure_teacher(job))
+        cache = user_path(settings.cache_file or job.out / "teacher-cache.sqlite")
+        if machine := processes.machine():  # SQLite's locks do not hold between machines
+            cache = cache.with_suffix(f".{machine}{cache.suffix}")
+        outputs = TeacherOutputs(teacher, cache if settings.cache else None, settings.cache_top_k) if teacher else None
+        if not (job.out / "model").exists():
+            _make_student(job, outputs, start)
+        processes.leave_to_first()
+        yield outputs
+
+
+def _make_student(job: Job[Recipe], outputs: TeacherOutputs | None, start: WenetTeacher | None) -> None:
     recipe, teacher = job.recipe, outputs.teacher if outputs else None
-    tokenizer = teacher.tokenizer if teacher else job.learn_tokens()
-    task = Recognition(recipe, job.train, job.valid, tokenizer, outputs)
+    tokenizer, train = (teacher.tokenizer, job.corpus.train) if teacher else (job.learn_tokens(), job.corpus.whole)
+    if len(train) < len(job.corpus.train):
+        note("with no teacher to label them, the pieces of long recordings are left out")
+    starting = partial(start_from, start, tokenizer.tokens, recipe.streaming.chunking) if start else None
+    task = Recognition(recipe, train, job.valid, tokenizer, outputs, start=starting)
     position = task.fit("student", recipe.train, job.out)
+    processes.leave_to_first()
 
     note("exporting, and checking the export against PyTorch")
-    hours = round(sum(job.train.values()) / 3600, 3)
-    made = how_made(teacher, job.settings, position.hardware, training_hours=hours)
+    made = how_made(teacher, job.settings, position.hardware, training_hours=job.hours)
+    if start:
+        made["init"] = identity_of(start)
     curves = ({"teacher": teacher.curves} if isinstance(teacher, StoredTeacher) else {}) | {"student": position.curves}
     chunking = recipe.streaming.chunking
     manifest = describe(
         task.network, tokenizer.tokens, chunking, recipe.flush_ms, recipe.decoding, made, recipe.licences
     )
     with staged(job.out / "model") as stage:
-        spread = list(job.valid)[:: max(len(job.valid) // _CALIBRATION_CLIPS, 1)]
-        write_bundle(stage, task.network, manifest, [utterance.load().samples for utterance in spread])
+        write_bundle(stage, task.network, manifest, calibration_speech(job))
         (stage / bundle.CURVES).write_text(json.dumps(curves), encoding="utf-8")
         measured = measure_precisions(stage, list(job.valid), outputs)
         chosen = {"precision": choose_precision(measured), "made": made | {"precisions": measured}}
         write_manifest(stage, manifest.model_copy(update=chosen))
+
+
+def calibration_speech(job: Job[Recipe]) -> list[Samples]:
+    return [utterance.load().samples for utterance in list(job.valid)[:: max(len(job.valid) // _CALIBRATION_CLIPS, 1)]]

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from firstword import processes
 from firstword.data.recordings import Recording
 from firstword.evaluation.continuous import StreamRun
 from firstword.evaluation.kws_report import write_kws_report
-from firstword.evaluation.kws_results import KwsResults, confusion_matrix
+from firstword.evaluation.kws_results import KwsResults, clip_verdicts
 from firstword.export.bundle import write_manifest
 from firstword.export.spotter import write_spotter
 from firstword.files import staged
@@ -41,13 +42,14 @@ def distill_kws(job: KwsJob, teacher_name: str | None = None) -> KwsResults:
     with job.claim("distill kws", identity_of(stored or untuned)):
         folder, snr_db = job.out / "model", job.recipe.calibration.snr_db
         if folder.exists():
+            processes.leave_to_first()
             run = run_stream(Spotter(folder), job.valid, snr_db)
         else:
             run = _make_student(job, fine_tuned(job, untuned) if untuned else stored)
         model = Spotter(folder)
         if warning := model.manifest.warning:
             note(warning)
-        results = KwsResults(model, confusion_matrix(model, job.valid.clips), run, model.manifest.threshold, snr_db)
+        results = KwsResults(model, clip_verdicts(model, job.valid.clips), run, model.manifest.threshold, snr_db)
         write_kws_report(job.out / "report.html", results, "Validation results")
         return results
 
@@ -58,6 +60,7 @@ def _make_student(job: KwsJob, teacher: Classifier | None) -> StreamRun:
     torch.manual_seed(recipe.seed)
     student = make_student(recipe.student, 2 + len(job.keywords), job.past_ms)
     position = distil(student, teacher, job.mixers, recipe, job.out)
+    processes.leave_to_first()
 
     note("exporting, and setting the threshold on the validation stream")
     recordings = sum(each.clip.text in job.keywords for each in job.train.recordings)

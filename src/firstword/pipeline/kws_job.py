@@ -13,14 +13,17 @@ import numpy as np
 
 from firstword.data import download
 from firstword.data.ctm import WordEnd
+from firstword.data.keywords import parse_keywords
 from firstword.data.mixing import Mixer
 from firstword.data.negatives import at_most
+from firstword.data.published import corpus_paths
 from firstword.data.side import Side
 from firstword.data.speech import Speech
 from firstword.data.utterance import Utterance
 from firstword.pipeline.kws_sources import Sources, read_sides
 from firstword.pipeline.run_folder import claimed, digest, flattened
 from firstword.progress import note
+from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.training.kws_recipe import KwsRecipe
 
@@ -38,20 +41,27 @@ class KwsJob:
     out: Path
 
     @classmethod
-    def read(cls, recipe: KwsRecipe, keywords: list[str], sources: Sources, out: Path) -> KwsJob:
+    def read(cls, recipe: KwsRecipe, keywords: list[str] | None, sources: Sources, out: Path) -> KwsJob:
+        if not (keywords := keywords or (parse_keywords(recipe.keywords) if recipe.keywords else None)):
+            raise FirstwordError("--keywords is needed, as the recipe names none")
+        sources = sources._replace(train=corpus_paths(recipe.corpus, sources.train, None)[0])
         if not sources.negatives:
             recipe = recipe.model_copy(update={"licences": [*recipe.licences, download.LICENCE]})
         return cls(recipe, keywords, *read_sides(sources, keywords, recipe.data), out)
 
-    @contextmanager
-    def claim(self, command: str, teacher: str | None = None) -> Iterator[None]:
-        """Hold the output folder, which must be free or this same run's."""
+    def identity(self, command: str, teacher: str | None) -> dict[str, Any]:
+        """All that the run's result depends on."""
         identity = {"command": command, "--keywords": ",".join(self.keywords), "--teacher": teacher}
         identity["--alignments"] = f"{sum(map(len, self.alignments.values()))} words"
         for prefix, clips, side in ("--", "--train", self.train), ("--valid-", "--valid", self.valid):
             identity[clips] = digest(each.clip for each in side.recordings)
             identity |= {f"{prefix}negatives": digest(side.negatives), f"{prefix}noise": digest(side.noise)}
-        with claimed(self.out, identity | flattened(self.settings)):
+        return identity | flattened(self.settings)
+
+    @contextmanager
+    def claim(self, command: str, teacher: str | None = None) -> Iterator[None]:
+        """Hold the output folder, which must be free or this same run's."""
+        with claimed(self.out, self.identity(command, teacher)):
             for purpose, side in ("train", self.train), ("validate", self.valid):
                 said = sum(each.clip.text in self.keywords for each in side.recordings)
                 others, hours = len(side.recordings) - said, sum(side.negatives.values()) / 3600
@@ -61,7 +71,8 @@ class KwsJob:
     @property
     def settings(self) -> dict[str, Any]:
         """Without what concerns this machine. The teacher, which may be a local path, is recorded apart."""
-        return self.recipe.model_dump(mode="json", exclude={"data": {"workers"}, "teacher": {"model"}})
+        local = {"data": {"workers"}, "train": {"accumulate"}, "teacher": {"model"}}
+        return self.recipe.model_dump(mode="json", exclude=local)
 
     @cached_property
     def phrase_s(self) -> float:

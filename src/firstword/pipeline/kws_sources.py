@@ -12,7 +12,7 @@ from firstword.data.corpus import hold_out
 from firstword.data.ctm import WordEnd
 from firstword.data.keywords import Words, check_counts, protocol_clips, read_words
 from firstword.data.negatives import at_most, piece_alignments, read_negatives
-from firstword.data.readers import Split
+from firstword.data.readers.folder import Split
 from firstword.data.recordings import load_recordings
 from firstword.data.side import Side
 from firstword.data.utterance import Utterance

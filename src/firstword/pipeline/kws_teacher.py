@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from firstword import processes
 from firstword.files import user_path
 from firstword.loading import is_hub_name
 from firstword.pipeline.kws_job import KwsJob
@@ -21,6 +22,7 @@ def train_kws_teacher(job: KwsJob, model: str | None) -> Path:
     teacher = starting_teacher(job, model)
     with job.claim("teacher kws", identity_of(teacher)):
         fine_tuned(job, teacher)
+        processes.leave_to_first()
     return job.out / "teacher"
 
 
@@ -51,5 +53,7 @@ def fine_tuned(job: KwsJob, teacher: Classifier) -> Classifier:
     folder = job.out / "teacher"
     if not folder.exists():
         teacher.curves = fine_tune(teacher, job.mixers, job.recipe, job.out).curves
-        teacher.save(folder)
+        if processes.is_first():
+            teacher.save(folder)
+        processes.meet()
     return load_classifier(folder, job.keywords)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,17 +10,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from firstword import processes
+from firstword.data.index import Digest
 from firstword.data.utterance import Utterance
 from firstword.files import write_text
 from firstword.runtime.errors import FirstwordError
 
 _IDENTITY, _LOCK = "run.json", ".lock"
-_WORK = ("checkpoints/*/last.safetensors", "teacher", "model", "report.html")
+_WORK = ("checkpoints/*/last.safetensors", "teacher", "model", "report.html", "runs/*")
 
 
 @contextmanager
 def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
     """Hold `out` for the run that `identity` describes: everything that its result depends on."""
+    if not processes.is_first():
+        processes.meet()
+        yield
+        return
     _check(out, identity)
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / _LOCK, blocking=False)
@@ -32,6 +37,7 @@ def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
     try:
         if not _check(out, identity):
             write_text(out / _IDENTITY, json.dumps(identity, indent=1))
+        processes.meet()
         yield
     finally:
         lock.release()
@@ -47,8 +53,10 @@ def flattened(settings: dict[str, Any]) -> dict[str, Any]:
 
 def digest(utterances: Iterable[Utterance]) -> str:
     """A corpus, as part of an identity. It is unchanged by moving the corpus."""
-    rows = [(u.id, u.text, u.start_s, u.end_s, u.path.stat().st_size) for u in utterances]
-    return f"{len(rows)} utterances [{hashlib.sha256(repr(rows).encode()).hexdigest()[:12]}]"
+    digested = Digest()
+    for utterance in utterances:
+        digested.add(utterance, utterance.path.stat().st_size)
+    return str(digested)
 
 
 def _check(out: Path, identity: dict[str, Any]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from firstword import processes
 from firstword.pipeline.job import Job
 from firstword.teachers.stored import save_teacher
 from firstword.training.asr import Recognition
@@ -13,7 +14,9 @@ from firstword.training.recipe import Recipe
 def train_teacher(job: Job[Recipe]) -> Path:
     """`firstword teacher asr`. Returns the teacher's folder."""
     with job.claim("teacher asr"):
-        return ensure_teacher(job)
+        folder = ensure_teacher(job)
+        processes.leave_to_first()
+        return folder
 
 
 def ensure_teacher(job: Job[Recipe]) -> Path:
@@ -21,8 +24,10 @@ def ensure_teacher(job: Job[Recipe]) -> Path:
     folder, recipe = job.out / "teacher", job.recipe
     if not folder.exists():
         tokenizer = job.learn_tokens()
-        task = Recognition(recipe, job.train, job.valid, tokenizer, streaming=False)
+        task = Recognition(recipe, job.corpus.whole, job.valid, tokenizer, streaming=False)
         settings = recipe.train.model_copy(update={"steps": recipe.teacher.steps or recipe.train.steps})
         position = task.fit("teacher", settings, job.out)
-        save_teacher(folder, task.network, tokenizer, position.curves)
+        if processes.is_first():
+            save_teacher(folder, task.network, tokenizer, position.curves)
+        processes.meet()
     return folder

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,13 +18,22 @@ from firstword.runtime.samples import NO_SAMPLES, SAMPLE_RATE, Samples, check_ra
 Block = tuple[Samples, int]
 """Mono samples and their rate."""
 
+Member = tuple[int, int]
+"""A file inside an uncompressed archive: its first byte and its size."""
+
 _PREROLL_S = 0.5  # lossy decoders need some audio before the wanted point to settle
 
 
-def read_file(path: Path, start_s: float = 0.0, end_s: float | None = None) -> Iterator[Block]:
-    """Decode a file, or a span of it, a block at a time."""
-    with _open_file(path) as container:
-        yield from _decode(container, start_s, end_s)
+def read_file(
+    path: Path,
+    start_s: float = 0.0,
+    end_s: float | None = None,
+    member: Member | None = None,
+    channel: int | None = None,
+) -> Iterator[Block]:
+    """Decode a file, or a span of it, a block at a time. The channels are averaged unless one is chosen."""
+    with _open_file(path, member) as container:
+        yield from _decode(container, start_s, end_s, channel)
 
 
 def read_stdin(raw_rate: int | None = None) -> Iterator[Block]:
@@ -41,21 +51,26 @@ def read_stdin(raw_rate: int | None = None) -> Iterator[Block]:
 
 def load_audio(path: Path, start_s: float = 0.0, end_s: float | None = None) -> Samples:
     """A whole file, or a span of it, at 16 kHz."""
-    blocks = list(read_file(path, start_s, end_s))
+    return joined(read_file(path, start_s, end_s))
+
+
+def joined(decoded: Iterable[Block]) -> Samples:
+    """All the blocks as one clip at 16 kHz."""
+    blocks = list(decoded)
     rate = blocks[0][1] if blocks else SAMPLE_RATE
     return resample(np.concatenate([NO_SAMPLES, *(samples for samples, _ in blocks)]), rate)
 
 
-def duration_s(path: Path) -> float:
+def duration_s(path: Path, member: Member | None = None) -> float:
     """A file's length, from its header where it has one there. A browser's WebM recordings have none."""
-    with _open_file(path) as container:
+    with _open_file(path, member) as container:
         if container.duration is not None and container.streams.audio:
             return container.duration / av.time_base
         return sum(len(samples) / rate for samples, rate in _decode(container, 0.0, None))
 
 
 @contextmanager
-def _open_file(path: Path) -> Iterator[av.container.InputContainer]:
+def _open_file(path: Path, member: Member | None) -> Iterator[av.container.InputContainer]:
     with _explained(str(path)):
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
@@ -64,7 +79,12 @@ def _open_file(path: Path) -> Iterator[av.container.InputContainer]:
             raise FirstwordError("the file is empty")
         # The prefix keeps a name from being read as a URL; the list keeps a playlist from reaching the network.
         options = {"protocol_whitelist": "file", "max_probe_packets": "1"}
-        with av.open(f"file:{path}", mode="r", container_options=options, metadata_errors="ignore") as container:
+        source: str | io.BytesIO = f"file:{path}"
+        if member:
+            with path.open("rb") as archive:
+                archive.seek(member[0])
+                source = io.BytesIO(archive.read(member[1]))
+        with av.open(source, mode="r", container_options=options, metadata_errors="ignore") as container:
             yield container
 
 
@@ -82,7 +102,9 @@ def _explained(name: str, hint: str = "") -> Iterator[None]:
         raise FirstwordError(f"{name}: not audio, or damaged: {getattr(error, 'strerror', error)}{hint}") from error
 
 
-def _decode(container: av.container.InputContainer, start_s: float, end_s: float | None) -> Iterator[Block]:
+def _decode(
+    container: av.container.InputContainer, start_s: float, end_s: float | None, channel: int | None = None
+) -> Iterator[Block]:
     if not container.streams.audio:
         raise FirstwordError("it has no sound track")
     stream = container.streams.audio[0]
@@ -104,7 +126,10 @@ def _decode(container: av.container.InputContainer, start_s: float, end_s: float
         if position is None:
             continue
         for frame in to_planar_float.resample(decoded):
-            samples = to_float(frame.to_ndarray().mean(axis=0))
+            channels = frame.to_ndarray()
+            if channel is not None and channel >= len(channels):
+                raise FirstwordError(f"it has no channel {channel}; they count from 0")
+            samples = to_float(channels.mean(axis=0) if channel is None else channels[channel])
             first = max(round(start_s * rate) - position, 0)
             last = len(samples) if end_s is None else round(end_s * rate) - position
             position += len(samples)

@@ -4,16 +4,37 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from firstword.data.tokens import Tokenizer
 from firstword.data.utterance import Clip
 from firstword.runtime.errors import FirstwordError
+from firstword.runtime.samples import Samples
 from firstword.teachers.base import Teacher
 from firstword.teachers.posteriors import Posteriors
+
+_PATIENCE_S = 600  # many processes may be filling one file
+
+
+class NotCached(Exception):
+    """From `TeacherOutputs.cached_only`, for a clip that the teacher has not heard."""
+
+
+@dataclass
+class _Absent:
+    name: str
+    fingerprint: str
+    frame_samples: int
+    tokenizer: Tokenizer
+
+    def log_probs(self, samples: Samples) -> torch.Tensor:
+        raise NotCached
 
 
 class TeacherOutputs:
@@ -37,20 +58,37 @@ class TeacherOutputs:
         )
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with self._explained():
-                self._database = sqlite3.connect(path, timeout=60, isolation_level=None)
-                self._database.execute("CREATE TABLE IF NOT EXISTS posteriors (key TEXT PRIMARY KEY, frames BLOB)")
+            with self._explained(), closing(sqlite3.connect(path, timeout=_PATIENCE_S)) as database:
+                database.execute("CREATE TABLE IF NOT EXISTS posteriors (key TEXT PRIMARY KEY, frames BLOB)")
+
+    def cached_only(self) -> TeacherOutputs:
+        """Without the model, so that it can go to another process."""
+        own = self.teacher
+        return TeacherOutputs(
+            _Absent(own.name, own.fingerprint, own.frame_samples, own.tokenizer), self._path, self._top_k
+        )
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        """Opened by the process that uses it."""
+        assert self._path is not None
+        return sqlite3.connect(self._path, timeout=_PATIENCE_S, isolation_level=None)
 
     def __call__(self, clip: Clip) -> Posteriors:
         if self._path is None:
-            return Posteriors.of(self.teacher.log_probs(clip.samples))
+            return Posteriors.of(self._heard(clip))
         key = f"{self.teacher.fingerprint}/{clip.key}/{self._top_k}"
         with self._explained():
             row = self._database.execute("SELECT frames FROM posteriors WHERE key = ?", (key,)).fetchone()
             if row is None:
-                row = (self._pack(Posteriors.of(self.teacher.log_probs(clip.samples), self._top_k)),)
+                row = (self._pack(Posteriors.of(self._heard(clip), self._top_k)),)
                 self._database.execute("INSERT OR IGNORE INTO posteriors VALUES (?, ?)", (key, *row))
         return self._unpack(row[0])  # also after a miss, so that a resumed run sees the same numbers
+
+    def _heard(self, clip: Clip) -> torch.Tensor:
+        """In the teacher's own precision, whatever the student around it runs in."""
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            return self.teacher.log_probs(clip.samples)
 
     def _pack(self, posteriors: Posteriors) -> bytes:
         frames = np.empty(len(posteriors.ids), self._frame)

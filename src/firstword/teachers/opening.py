@@ -5,25 +5,28 @@ from __future__ import annotations
 from pathlib import Path
 
 import torch
-from accelerate import PartialState
 
+from firstword import processes
 from firstword.files import user_path
 from firstword.loading import is_hub_name
 from firstword.models.precision import bfloat16_is_faster
 from firstword.runtime.errors import FirstwordError
 from firstword.teachers.base import Teacher
 from firstword.teachers.stored import MANIFEST, StoredTeacher
+from firstword.teachers.wenet import CONFIG, WenetTeacher
 
 
 def open_teacher(name: str | Path) -> Teacher:
-    """One of ours (its folder, or the run's), or a transformers CTC model (a folder, or a hub name)."""
-    device, folder = PartialState().device, user_path(name)
+    """One of ours (its folder, or the run's), a WeNet folder, or a transformers CTC model (a folder, or a hub name)."""
+    device, folder = processes.state().device, user_path(name)
     for own in folder, folder / "teacher":
         if (own / MANIFEST).is_file():
             return StoredTeacher(own, device)
+    if (folder / CONFIG).is_file():
+        return WenetTeacher(folder, device)
     if not is_hub_name(name) and not (folder / "config.json").is_file():
         raise FirstwordError(
-            f"{name}: not a teacher; give a folder from `firstword teacher asr`, "
+            f"{name}: not a teacher; give a folder from `firstword teacher asr`, a WeNet model's folder, "
             "or a transformers CTC model's folder or hub name (owner/name)"
         )
     from firstword.teachers.pretrained import PretrainedTeacher  # transformers takes seconds to import

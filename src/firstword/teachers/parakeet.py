@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from accelerate import PartialState
 from torch import Tensor
 
+from firstword import processes
 from firstword.files import user_path
 from firstword.loading import is_hub_name
 from firstword.models.config import EncoderConfig, ParakeetConfig
@@ -62,7 +62,7 @@ class ParakeetTeacher:
 
     def ready(self, precision: str) -> None:
         """Move to the training device, with the matrices in the type that they will be multiplied in."""
-        device = PartialState().device
+        device = processes.state().device
         halved = use_bfloat16(precision, device.type)
         for layer in self.network.modules():
             for name, weight in layer.named_parameters(recurse=False):

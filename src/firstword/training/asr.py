@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.left_out import LeftOut
 from firstword.data.tokens import Tokenizer
 from firstword.data.utterance import Utterance
 from firstword.evaluation.scoring import character_errors
@@ -22,12 +22,12 @@ from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.retime import spikes
-from firstword.training.batches import Batch, Labeller, Row, collate
+from firstword.training.batches import Batch, Labelled, Labeller, Row, collate
 from firstword.training.checkpoints import Position
-from firstword.training.loop import Trainer
+from firstword.training.loop import WHOLE, Share, Trainer
 from firstword.training.objective import Objective
 from firstword.training.recipe import Recipe, Train
-from firstword.training.sampling import Example, Examples, Failure, draws
+from firstword.training.sampling import WINDOW, Entries, Example, Examples, Failure, draws
 
 _STATISTICS_CLIPS = 200
 
@@ -36,15 +36,19 @@ class Recognition:
     def __init__(
         self,
         recipe: Recipe,
-        train: dict[Utterance, float],
+        train: Entries,
         valid: dict[Utterance, float],
         tokenizer: Tokenizer,
         teacher: TeacherOutputs | None = None,
         streaming: bool = True,
+        start: Callable[[Network], None] | None = None,
     ) -> None:
-        """`train` and `valid` give each utterance's seconds. Without `streaming`, the model is a teacher."""
+        """`valid` gives each utterance's seconds. Without `streaming`, the model is a teacher. `start` sets weights."""
         self._recipe, self._train, self._valid = recipe, train, valid
         self._labeller, self._tokens = Labeller(tokenizer, teacher), tokenizer.tokens
+        self._in_loader = (
+            Labeller(tokenizer, teacher.cached_only()) if teacher and recipe.data.workers else self._labeller
+        )
         self._tail_samples = recipe.flush_ms * SAMPLE_RATE // 1000 if streaming else 0
         # A teacher only ever hears single clips, and with full context it learns joined ones much more slowly.
         self._augment = recipe.augment if streaming else recipe.augment.model_copy(update={"join_share": 0})
@@ -54,7 +58,10 @@ class Recognition:
         convolution = "causal" if streaming else recipe.teacher.convolution
         encoder = recipe.encoder.model_copy(update={"convolution": convolution})
         self.network = Network(NetworkConfig(classes=len(tokenizer.tokens), encoder=encoder, decoder=recipe.decoder))
-        self._fit_norm()
+        if start:
+            start(self.network)
+        else:
+            self._fit_norm()
         self._objective = Objective(self.network, recipe, tokenizer.tokens, streaming)
         self.objective: nn.Module = self._objective
 
@@ -66,22 +73,26 @@ class Recognition:
         return position
 
     def _fit_norm(self) -> None:
-        utterances = list(self._train)[:: max(len(self._train) // _STATISTICS_CLIPS, 1)]
+        spread = range(0, len(self._train), max(len(self._train) // _STATISTICS_CLIPS, 1))
+        utterances = [self._train[index].utterance for index in spread]
         clips = (loaded.samples for loaded in map(self._load, utterances) if isinstance(loaded, Example))
         features = [self.network.filterbank(with_margins(torch.tensor(clip)[None]))[0] for clip in clips if len(clip)]
         if features:  # if no clip can be read, the first epoch says so
             self.network.norm.fit(torch.cat(features))
 
-    def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Batch]]:
-        recipe = self._recipe
-        examples = Examples(list(self._train), self._augment, recipe.seed, recipe.data.workers)
-        order = draws(list(self._train.values()), recipe.train.batch_seconds, recipe.seed, epoch, batch)
-        for draw, loaded in examples.load(order):
+    def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Batch]]]:
+        recipe, tried = self._recipe, 0
+        examples = Examples(self._augment, recipe.seed, recipe.data.workers, share, self._in_loader.batch_if_cached)
+        for draw, loaded in examples.load(draws(self._train, recipe.train.batch_seconds, recipe.seed, epoch, batch)):
             if draw.batch == 0:
                 self.left_out.report()
-            if rows := self._rows(loaded, self.left_out):
-                gap = next(example.join_gap_frames for example in loaded if isinstance(example, Example))
-                yield draw.epoch, draw.batch, collate(rows if gap is None else self._labeller.in_pairs(rows, gap))
+            elif draw.batch % WINDOW == 0:  # a large corpus's epoch is too long to wait for
+                self.left_out.check(tried)
+            parts = [part if isinstance(part, Labelled) else self._labeller.batch(part) for part in loaded]
+            tried += sum(len(draw.members[part :: share.parts]) for part in share.own)
+            for unusable in (each for part in parts for each in part.unusable):
+                self.left_out.add(*unusable)
+            yield draw.epoch, draw.batch, [part.batch for part in parts if part.batch]
 
     def validate(self) -> dict[str, float]:
         """The loss, and the character error rate of greedy search, at the chunk that the model will run with."""
@@ -102,7 +113,9 @@ class Recognition:
         left_out = LeftOut("validation", len(self._valid))
         utterances = sorted(self._valid, key=self._valid.__getitem__)
         loaded = [self._load(utterance, self._tail_samples) for utterance in utterances]
-        rows = self._rows(loaded, left_out, allow_unknown=True)
+        rows, unusable = self._labeller.rows(loaded, allow_unknown=True)
+        for each in unusable:
+            left_out.add(*each)
         left_out.report()
         batches: list[list[Row]] = []
         for row in rows:
@@ -119,14 +132,3 @@ class Recognition:
         except FirstwordError as error:
             return Failure(utterance, str(error))
         return Example(utterance, clip, np.pad(clip.samples, (0, tail_samples)))
-
-    def _rows(self, loaded: list[Example | Failure], left_out: LeftOut, allow_unknown: bool = False) -> list[Row]:
-        rows = []
-        for example in loaded:
-            if isinstance(example, Failure):
-                left_out.add(example.utterance, UNREADABLE, example.message)
-            elif isinstance(row := self._labeller.row(example, allow_unknown), str):
-                left_out.add(example.utterance, row)
-            else:
-                rows.append(row)
-        return rows

@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 
 from firstword.data.augment import FeatureEdit
+from firstword.data.left_out import UNREADABLE
 from firstword.data.tokens import Tokenizer, is_unknown
+from firstword.data.utterance import Utterance
 from firstword.models.frontend import FRAME_SAMPLES, SUBSAMPLING, SUBSAMPLING_WINDOW, frame_count
 from firstword.runtime.samples import Samples
 from firstword.runtime.text import BLANK, WORD_MARK, Speller
-from firstword.teachers.cache import TeacherOutputs
+from firstword.teachers.cache import NotCached, TeacherOutputs
 from firstword.teachers.posteriors import Posteriors
 from firstword.teachers.retime import frames_needed, retime, spikes
-from firstword.training.sampling import Example
+from firstword.training.sampling import Example, Failure
 
 TOO_SHORT = "with more tokens than 40 ms frames"
 UNKNOWN_TOKENS = "with characters that the teacher's vocabulary lacks; data.transcripts=false would use its own output"
@@ -55,6 +57,19 @@ class Batch(NamedTuple):
     label_lengths: Tensor
     targets: Posteriors | None
 
+    @property
+    def size(self) -> int:
+        return int(self.frames.sum())
+
+
+Unusable = tuple[Utterance, str, str | None]
+"""With the reason, and any detail."""
+
+
+class Labelled(NamedTuple):
+    batch: Batch | None
+    unusable: list[Unusable]
+
 
 class Labeller:
     def __init__(self, tokenizer: Tokenizer, teacher: TeacherOutputs | None) -> None:
@@ -62,24 +77,48 @@ class Labeller:
         self.speller = Speller(tokenizer.tokens)
         self._unknown = {index for index, token in enumerate(tokenizer.tokens) if is_unknown(token)}
 
+    def batch(self, loaded: list[Example | Failure]) -> Labelled:
+        rows, unusable = self.rows(loaded)
+        gap = next((example.join_gap_frames for example in loaded if isinstance(example, Example)), None)
+        return Labelled(collate(rows if gap is None else self.in_pairs(rows, gap)) if rows else None, unusable)
+
+    def batch_if_cached(self, loaded: list[Example | Failure]) -> Labelled | list[Example | Failure]:
+        """For a loading process, which has no teacher to run: it hands back what it cannot label."""
+        try:
+            return self.batch(loaded)
+        except NotCached:
+            return loaded
+
+    def rows(self, loaded: list[Example | Failure], allow_unknown: bool = False) -> tuple[list[Row], list[Unusable]]:
+        rows, unusable = [], list[Unusable]()
+        for example in loaded:
+            if isinstance(example, Failure):
+                unusable.append((example.utterance, UNREADABLE, example.message))
+            elif isinstance(row := self.row(example, allow_unknown), str):
+                unusable.append((example.utterance, row, None))
+            else:
+                rows.append(row)
+        return rows, unusable
+
     def row(self, example: Example, allow_unknown: bool = False) -> Row | str:
         """The row, or the reason that there is none. With no transcript, the teacher's output is the label."""
         heard, frames = frame_count(len(example.clip.samples)), frame_count(len(example.samples))
         label = self._tokenizer.encode(example.utterance.text or "")
         if not allow_unknown and self._unknown.intersection(label):
             return UNKNOWN_TOKENS
-        if heard < max(frames_needed(label), 1):
-            return TOO_SHORT
         targets = None
-        if self._teacher is not None:
+        if self._teacher is not None and heard:
             posteriors = self._teacher(example.clip)
             source = retime(best := posteriors.best(), self._teacher.teacher.frame_samples, FRAME_SAMPLES, heard)
             if source is None:
                 return TOO_SHORT
-            tail = posteriors.blank(frames - heard - example.lead_frames)
-            targets = posteriors.blank(example.lead_frames).then(posteriors.at(source), tail)
+            kept = source[: frames - example.lead_frames]  # the student's tail may be trimmed
+            tail = posteriors.blank(frames - len(kept) - example.lead_frames)
+            targets = posteriors.blank(example.lead_frames).then(posteriors.at(kept), tail)
             if example.utterance.text is None:
                 label = spikes(best)[0].tolist()
+        if min(heard, frames) < max(frames_needed(label), 1):
+            return TOO_SHORT
         samples = np.pad(example.samples, (0, frames * FRAME_SAMPLES - len(example.samples)))
         return Row(samples, example.edit or FeatureEdit.none(frames * SUBSAMPLING), label, targets)
 

@@ -26,6 +26,7 @@ from firstword.teachers.parakeet import ParakeetTeacher
 from firstword.teachers.retime import spikes
 from firstword.training.convert_objective import ConvertObjective, Excerpts
 from firstword.training.convert_recipe import ConvertRecipe
+from firstword.training.loop import WHOLE, Share
 
 _STATISTICS_EXCERPTS = 100
 
@@ -71,19 +72,21 @@ class Conversion:
         energies = [self.student.filterbank(self.student.with_margins(clip)[:, : clip.shape[1]]) for clip in clips]
         self.student.norm.fit(energies, [self._teacher.network.features(clip) for clip in clips])
 
-    def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Excerpts]]:
+    def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Excerpts]]]:
         recipe, excerpt_s = self._recipe, self._length / SAMPLE_RATE
         rows = max(round(recipe.train.batch_seconds / excerpt_s), 1)
         for current in itertools.count(epoch):
             plan = plan_epoch(self._train, excerpt_s, np.random.default_rng([*self._seed, current]))
             left_out = LeftOut("training", sum(map(len, plan)))
             for index in range(batch if current == epoch else 0, -(-len(plan) // rows)):
-                rng = np.random.default_rng([*self._seed, current, index])
-                members = [plan[(index * rows + row) % len(plan)] for row in range(rows)]
-                made = [excerpt for spans in members if (excerpt := self._excerpt(spans, rng, left_out))]
+                members, parts = [plan[(index * rows + row) % len(plan)] for row in range(rows)], []
+                for part in share.own:
+                    rng = np.random.default_rng([*self._seed, current, index, *([part] if part else [])])
+                    made = [self._excerpt(spans, rng, left_out) for spans in members[part :: share.parts]]
+                    if columns := list(zip(*filter(None, made), strict=True)):
+                        parts.append(Excerpts(*(torch.from_numpy(np.stack(column)) for column in columns)))
                 left_out.report()
-                if made:
-                    yield current, index, Excerpts(*(torch.from_numpy(np.stack(p)) for p in zip(*made, strict=True)))
+                yield current, index, parts
 
     def _excerpt(self, spans: list[Utterance], rng: np.random.Generator, left_out: LeftOut) -> Excerpt | None:
         pieces = self._read(spans, self._recipe.augment.speeds, rng, left_out)

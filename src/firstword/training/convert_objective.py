@@ -31,6 +31,10 @@ class Excerpts(NamedTuple):
     recorded: Tensor
     varied: Tensor
 
+    @property
+    def size(self) -> int:
+        return len(self.clean)
+
 
 class ConvertObjective(nn.Module):
     """L = L_distill + ctc_weight * L_ctc + hidden_weight * L_hidden, each a mean over frames."""

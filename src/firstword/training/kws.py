@@ -21,7 +21,7 @@ from firstword.training.checkpoints import Position
 from firstword.training.kws_batches import Batch, Batches
 from firstword.training.kws_objective import StudentObjective, TeacherObjective, keyword_odds
 from firstword.training.kws_recipe import KwsRecipe
-from firstword.training.loop import Trainer
+from firstword.training.loop import WHOLE, Share, Trainer
 from firstword.training.recipe import Train
 
 _VALIDATION_STEPS = 60  # a validation mixes at most as many clips as this many steps do
@@ -60,13 +60,14 @@ class _Spotting:
         self._echo = recipe.data.echo if isinstance(objective, StudentObjective) else 1
         self._epoch_steps = math.ceil(settings.steps / (rounds + 1))
         valid = Batches(mixers[1], settings.batch_seconds, [0])
-        self._valid = [valid[index] for index in range(min(max(settings.steps // 30, 1), _VALIDATION_STEPS))]
+        self._valid = [valid[index][0] for index in range(min(max(settings.steps // 30, 1), _VALIDATION_STEPS))]
 
-    def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Batch]]:
+    def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Batch]]]:
         for current in itertools.count(epoch):
             first = batch if current == epoch else 0
             seed = [self._recipe.seed, 1 + isinstance(self._objective, StudentObjective), current]
-            batches = Batches(self._mixer, self._settings.batch_seconds, seed, self._mined(current, is_new=not first))
+            mined = self._mined(current, is_new=not first)
+            batches = Batches(self._mixer, self._settings.batch_seconds, seed, mined, share)
             for index, loaded in batches.load(range(first, self._epoch_steps), self._echo, self._recipe.data.workers):
                 yield current, index, loaded
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from firstword.data.mixing import Augment, Mix
+from firstword.data.published import Commands
 from firstword.data.stream import USUAL_SNR_DB
 from firstword.models.causal_cnn import StudentConfig
 from firstword.models.config import Range, Settings
@@ -58,6 +59,8 @@ class Calibration(Settings):
 
 class KwsRecipe(Settings):
     seed: NonNegativeInt = 0
+    corpus: Commands | None = None
+    keywords: str | None = None
     data: KwsData = KwsData()
     student: StudentConfig = StudentConfig()
     mix: Mix = Mix()

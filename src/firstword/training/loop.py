@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import torch
-from accelerate import Accelerator
 from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
+from firstword import processes
 from firstword.models.precision import use_bfloat16
 from firstword.progress import clock, note, track
 from firstword.runtime.errors import FirstwordError
@@ -27,12 +28,32 @@ _REPORT_EVERY_S = 120  # a checkpoint and a line of progress come at least this 
 _MOST_BAD_STEPS = 20
 
 
+class Share(NamedTuple):
+    """A step's batch is cut into `parts`, and this process runs its `own` in turn."""
+
+    parts: int = 1
+    own: range = range(1)
+
+
+WHOLE = Share()
+
+
+class Part(Protocol):
+    @property
+    def size(self) -> int:
+        """What its losses are a mean over."""
+        ...
+
+
+Batches = Iterator[tuple[int, int, Sequence[Part]]]
+
+
 class Task(Protocol):
     objective: nn.Module
-    """Holds all the weights. Called on a batch, it returns named losses; "loss" is minimised."""
+    """Holds all the weights. Called on a part of a batch, it returns named losses; "loss" is minimised."""
 
-    def batches(self, epoch: int, batch: int) -> Iterator[tuple[int, int, Any]]:
-        """Endless (epoch, index, batch), from the given place on, and the same on every call."""
+    def batches(self, epoch: int, batch: int, share: Share) -> Batches:
+        """Endless (epoch, index, usable parts), from the given place on. Every process yields the same places."""
         ...
 
     def validate(self) -> dict[str, float]:
@@ -59,33 +80,35 @@ class Trainer:
         self._name, self._task, self._settings, self._seed = name, task, settings, seed
         self._logs = out / "logs" / name
         self._checkpoints = Checkpoints(out / "checkpoints" / name)
-        self._accelerator = Accelerator(mixed_precision="no")  # its own setting is fixed for a whole process
-        device = self._accelerator.device.type
-        bfloat16 = use_bfloat16(settings.precision, device)
-        self._autocast = torch.autocast(device, torch.bfloat16, enabled=bfloat16)
-        self._hardware = f"{device}, {'bfloat16' if bfloat16 else 'float32'}"
+        state = processes.state()
+        self._device, self._process = state.device, state.process_index
+        first = self._process * settings.accumulate
+        self._share = Share(state.num_processes * settings.accumulate, range(first, first + settings.accumulate))
+        bfloat16 = bool(processes.total(processes.is_first() and use_bfloat16(settings.precision, self._device.type)))
+        self._autocast = torch.autocast(self._device.type, torch.bfloat16, enabled=bfloat16)
+        self._hardware = f"{self._device.type}, {'bfloat16' if bfloat16 else 'float32'}"
+        if state.num_processes > 1:
+            self._hardware += f", {state.num_processes} processes"
 
-        self._parameters = list(task.objective.to(self._accelerator.device).parameters())
-        optimizers = make_optimizers(task.objective, settings, torch.bfloat16 if bfloat16 else torch.float32)
-        self._model, *self._optimizers = self._accelerator.prepare(task.objective, *optimizers)
+        self._model = task.objective.to(self._device)
+        self._parameters = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
+        self._optimizers = make_optimizers(self._model, settings, torch.bfloat16 if bfloat16 else torch.float32)
         self._bad_steps = 0
 
     def run(self) -> Position:
-        """Train, or carry on from the last checkpoint. The task's model is left with the final weights."""
-        settings = self._settings
-        at = self._checkpoints.restore(self._task.objective, self._optimizers)
-        at.hardware = self._hardware
+        """Train, or carry on from the last checkpoint. The first process's model is left with the final weights."""
+        settings, at = self._settings, self._restore()
         resumed = f", resuming after step {at.step}" if at.step else ""
         note(f"{self._name}: {settings.steps} steps on {self._hardware}{resumed}")
-        batches = self._task.batches(at.epoch, at.batch)
+        batches = self._task.batches(at.epoch, at.batch, self._share)
         recent: dict[str, list[float]] = defaultdict(list)
         reports = deque([(at.step, time.monotonic())], maxlen=4)  # the time left goes by the pace over these
 
-        with SummaryWriter(self._logs, purge_step=at.step + 1) as board:
+        with SummaryWriter(self._logs, purge_step=at.step + 1) if processes.is_first() else nullcontext() as board:
             for step in track(range(at.step + 1, settings.steps + 1), self._name):
-                at.epoch, index, batch = next(batches)
-                at.step, at.batch = step, index + 1
-                losses = self._step(step, batch)
+                losses = self._step(step, at, batches)
+                if board is None:
+                    continue
                 for key, value in losses.items():
                     recent[key].append(value)
 
@@ -98,7 +121,7 @@ class Trainer:
                     point["minutes"] = (at.seconds + time.monotonic() - reports[-1][1]) / 60
                     point |= {f"valid_{key}": value for key, value in self._validate().items()}
                     at.best = sorted([*at.best, (point["valid_error"], step)], key=self._rank)[: settings.average]
-                    self._checkpoints.snapshot(self._task.objective, step)
+                    self._checkpoints.snapshot(self._model, step)
                 for key, value in point.items():
                     board.add_scalar(key, value, step)
                 if point:
@@ -107,37 +130,61 @@ class Trainer:
                 elapsed = time.monotonic() - reports[-1][1]
                 if "valid_error" in point or elapsed > _REPORT_EVERY_S:
                     at.seconds += elapsed
-                    self._checkpoints.save(self._task.objective, self._optimizers, at)
+                    self._checkpoints.save(self._model, self._optimizers, at)
                     reports.append((step, reports[-1][1] + elapsed))
                     left = clock((reports[-1][1] - reports[0][1]) / (step - reports[0][0]) * (settings.steps - step))
-                    figures = [f"loss {losses['loss']:.3f}"] if losses else []
+                    figures = [f"loss {losses['loss']:.3f}"] if "loss" in losses else []
                     figures += [f"validation error {point['valid_error']:.1%}"] if "valid_error" in point else []
                     note(f"{self._name}: step {step}/{settings.steps}, {', '.join(figures)}, {left} left")
-        self._settle(at)
+        if processes.is_first():
+            self._settle(at)
+        return at
+
+    def _restore(self) -> Position:
+        at = self._checkpoints.restore(self._model, self._optimizers)
+        if processes.total(at.step) != at.step * processes.state().num_processes:
+            raise FirstwordError("the processes see different checkpoints; --out must be a folder that all share")
+        processes.take_from_first(list(self._model.state_dict().values()))
+        at.hardware = self._hardware
         return at
 
     def _is_due(self, step: int, times: int) -> bool:
         """True at `times` evenly spread steps, the last one among them."""
         return step * times // self._settings.steps > (step - 1) * times // self._settings.steps
 
-    def _step(self, step: int, batch: Any) -> dict[str, float]:
-        torch.manual_seed(hash((self._seed, step, self._accelerator.process_index)))
-        with self._autocast:
-            losses = self._model(batch)
+    def _step(self, step: int, at: Position, batches: Batches) -> dict[str, float]:
+        """Train on the next batch of which any process can use a part. Returns this process's figures."""
+        start, size = time.perf_counter(), 0.0
+        while not size:
+            at.epoch, index, parts = next(batches)
+            size = processes.total(own := sum(part.size for part in parts))
+        at.step, at.batch, waited = step, index + 1, time.perf_counter() - start
+
+        torch.manual_seed(hash((self._seed, step, self._process)))
         self._model.zero_grad()
-        self._accelerator.backward(losses["loss"])
-        if not self._accelerator.clip_grad_norm_(self._parameters, self._settings.clip).isfinite():
+        means: dict[str, torch.Tensor] = {}
+        for part in parts:
+            with self._autocast:
+                losses = self._model(part)
+            (losses["loss"] * (part.size / size)).backward()
+            means = {key: value.detach() * (part.size / own) + means.get(key, 0) for key, value in losses.items()}
+        processes.sum_gradients(self._parameters)
+        figures = {key: value.item() for key, value in means.items()} if self._update(step) else {}
+        return figures | {"step_s": time.perf_counter() - start, "waiting_for_data_s": waited}
+
+    def _update(self, step: int) -> bool:
+        if not nn.utils.clip_grad_norm_(self._parameters, self._settings.clip).isfinite():
             self._bad_steps += 1
             if self._bad_steps > _MOST_BAD_STEPS:
                 raise FirstwordError(f"{self._name}: training diverged at step {step}; lower train.learning_rate")
             note(f"{self._name}: step {step} is skipped, as its gradient is not finite")
-            return {}
+            return False
         for optimizer in self._optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(step, self._settings)
             optimizer.step()
         self._bad_steps = 0
-        return {key: value.item() for key, value in losses.items()}
+        return True
 
     def _validate(self) -> dict[str, float]:
         self._model.eval()

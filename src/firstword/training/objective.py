@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
-from firstword.losses import delayed_kd
+from firstword.losses import delayed_kd, peak_first
 from firstword.models.attention import Chunking
 from firstword.models.frontend import FRAME_MS, with_margins
 from firstword.models.network import Network
@@ -24,7 +24,7 @@ class Objective(nn.Module):
     """L = lambda * L_ctc + (1 - lambda) * L_attention + alpha * L_distill.
 
     Each term is a mean over the batch's real frames, so one alpha suits utterances of any length. A recipe may
-    add CTC on letters as a fourth.
+    add CTC on letters, and Peak-first.
     """
 
     def __init__(self, network: Network, recipe: Recipe, tokens: Sequence[str], streaming: bool) -> None:
@@ -59,6 +59,9 @@ class Objective(nn.Module):
         if self.letters is not None:
             losses["letters"] = self.letters(inner[0], batch.frames, batch.labels) / frames
             loss = loss + weights.letter_weight * losses["letters"]
+        if weights.peak_first_weight and self._chunking:
+            losses["peak_first"] = peak_first(log_probs, batch.frames)
+            loss = loss + weights.ctc_weight * weights.peak_first_weight * losses["peak_first"]
         if batch.targets is not None and distill.weight:
             losses["distill"] = delayed_kd(
                 log_probs,

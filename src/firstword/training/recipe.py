@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from firstword.data.augment import Augment
+from firstword.data.published import Spoken
 from firstword.losses.delayed import Direction
 from firstword.models.attention import Chunking
 from firstword.models.config import DecoderConfig, EncoderConfig, Settings
@@ -74,6 +75,7 @@ class Loss(Settings):
     reverse_weight: float = Field(0.3, ge=0, le=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     letter_weight: NonNegativeFloat = 0.0
+    peak_first_weight: NonNegativeFloat = 0.0
 
 
 class Distill(Settings):
@@ -95,6 +97,7 @@ class Distill(Settings):
 class Train(Settings):
     steps: PositiveInt = 10_000
     batch_seconds: PositiveFloat = 120.0
+    accumulate: int = Field(1, ge=1, le=1024)
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: PositiveFloat = 4e-3
     warmup_steps: NonNegativeInt = 1000
@@ -116,6 +119,7 @@ class OwnTeacher(Settings):
 
 class Recipe(Settings):
     seed: NonNegativeInt = 0
+    corpus: Spoken | None = None
     data: Data = Data()
     tokens: Tokens = Tokens()
     encoder: EncoderConfig = EncoderConfig()

@@ -38,6 +38,29 @@ def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = Non
     return recipe
 
 
+def load_trainable(name: str, settings: Sequence[str], steps: int | None, has_keywords: bool) -> Recipe | KwsRecipe:
+    """A recipe is for keywords if some are given, or if it or its base is a built-in one for them alone."""
+    bases = _files((BUILT_IN[KwsRecipe], *_RECOGNISERS), name, Path(), ())
+    if has_keywords or bases[-1][0].parent == BUILT_IN[KwsRecipe] or any("keywords" in own for _, own in bases):
+        return load_kws_recipe(name, settings, steps)
+    return load_recipe(name, settings, steps)
+
+
+def changed(recipe: Kind, settings: dict[str, Any], source: str) -> Kind:
+    fields = recipe.model_dump()
+    for key, value in settings.items():
+        fields = _merged(fields, _nested(type(recipe), key, value, source))
+    try:
+        return recipe.model_validate(fields)
+    except ValidationError as error:
+        raise FirstwordError(f"{source}: {first_problem(error)}") from error
+
+
+def read_yaml(path: Path) -> Any:
+    with open_text(path) as lines:
+        return _parse("".join(lines), str(path))
+
+
 def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> KwsRecipe:
     return _load(KwsRecipe, name, settings, steps)
 
@@ -71,8 +94,7 @@ def _files(
         raise FirstwordError(f"recipe {name}: no such file, and the built-in recipes are {', '.join(built_in)}")
     if path.resolve() in children:
         raise FirstwordError(f"{path}: it is its own base")
-    with open_text(path) as lines:
-        fields = _parse("".join(lines), str(path)) or {}
+    fields = read_yaml(path) or {}
     if not isinstance(fields, dict):
         raise FirstwordError(f"{path}: a recipe is a YAML mapping of `key: value`")
     base = fields.pop("base", None)

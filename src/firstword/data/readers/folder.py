@@ -1,4 +1,4 @@
-"""One reader for each corpus layout."""
+"""Folders of audio: LibriSpeech, AISHELL-1, or files with a transcript beside each."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from typing import Literal
 
 from firstword.data.utterance import Utterance
-from firstword.files import read_lines, user_path
+from firstword.files import read_lines
 from firstword.progress import note
-from firstword.runtime.errors import FirstwordError, first_problem
+from firstword.runtime.errors import FirstwordError
 
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mka", ".mkv", ".mov", ".mp3", ".mp4"}
@@ -50,47 +48,7 @@ def read_folder(root: Path, split: Split) -> Iterator[Utterance]:
                 yield Utterance(file.relative_to(root).with_suffix("").as_posix(), file, text)
 
 
-class _DataListLine(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-
-    wav: str = Field(min_length=1)
-    key: str | None = None
-    txt: str | None = None
-    speaker: str | None = None
-    start: float = Field(0.0, ge=0)
-    end: float | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _any_case(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict):
-            return fields
-        return {key.strip().lower(): value for key, value in fields.items() if value is not None}
-
-    @model_validator(mode="after")
-    def _ordered(self) -> _DataListLine:
-        if self.end is not None and self.end <= self.start:
-            raise ValueError(f"end ({self.end}) must be after start ({self.start})")
-        return self
-
-
-def read_data_list(path: Path) -> Iterator[Utterance]:
-    """WeNet's JSON lines. A relative `wav` is beside the list or, as WeNet has it, under the working directory."""
-    for number, text in read_lines(path):
-        try:
-            line = _DataListLine.model_validate_json(text)
-        except ValidationError as error:
-            raise FirstwordError(
-                f"{path}, line {number}: {first_problem(error)}; "
-                'each line of a data.list is like {"key": "a", "wav": "a.wav", "txt": "hello"}'
-            ) from error
-        wav = user_path(line.wav.replace("\\", "/"))
-        if (path.parent / wav).exists() or not wav.exists():
-            wav = path.parent / wav
-        yield Utterance(line.key or wav.stem, wav, line.txt, line.speaker, line.start, line.end)
-
-
-def walk_folders(root: Path, split: Split) -> Iterator[tuple[Path, list[Path]]]:
+def walk_folders(root: Path, split: Split, quietly: bool = False) -> Iterator[tuple[Path, list[Path]]]:
     """Each folder under `root` and its files, in a stable order, leaving out hidden ones such as macOS's `._*`."""
     seen = set()
     for name, subfolders, files in os.walk(root, followlinks=True):
@@ -99,7 +57,10 @@ def walk_folders(root: Path, split: Split) -> Iterator[tuple[Path, list[Path]]]:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = _of_split(folder, sorted(name for name in subfolders if not name.startswith(".")), split)
+        visible = sorted(name for name in subfolders if not name.startswith("."))
+        subfolders[:] = _of_split(folder, visible, split)
+        if subfolders != visible and not quietly:
+            note(f"{folder} is divided into splits; reading {', '.join(subfolders)}")
         yield folder, [folder / name for name in sorted(files) if not name.startswith(".")]
 
 
@@ -110,9 +71,7 @@ def _of_split(folder: Path, subfolders: list[str], split: Split) -> list[str]:
         return subfolders
     if split not in splits.values():
         raise FirstwordError(f"{folder}: it has no {split} split; name the folder that you mean ({', '.join(splits)})")
-    wanted = [name for name in splits if splits[name] == split]
-    note(f"{folder} is divided into splits; reading {', '.join(wanted)}")
-    return wanted
+    return [name for name in splits if splits[name] == split]
 
 
 def _table(files: Iterable[Path]) -> dict[str, str]:

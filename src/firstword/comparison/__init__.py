@@ -1,0 +1,1 @@
+"""`firstword compare`: many methods, several seeds, one teacher, one table."""

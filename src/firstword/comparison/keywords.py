@@ -1,0 +1,125 @@
+"""The second paper's table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from firstword.comparison.plan import Run
+from firstword.comparison.study import VALIDATION, Column, Measured, Scores, kept, named
+from firstword.data.published import corpus_paths
+from firstword.data.side import Side
+from firstword.evaluation.kws_results import KwsResults
+from firstword.evaluation.speed import measure_speed
+from firstword.pipeline.kws_distill import distill_kws
+from firstword.pipeline.kws_evaluate import evaluate_side, read_test_side
+from firstword.pipeline.kws_job import KwsJob
+from firstword.pipeline.kws_sources import Sources
+from firstword.pipeline.kws_teacher import stored_teacher, train_kws_teacher
+from firstword.pipeline.provenance import identity_of
+from firstword.pipeline.run_folder import digest
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.spotter import Spotter
+from firstword.training.kws_recipe import KwsRecipe
+
+_RATES = (2, 1)
+
+
+@dataclass
+class KeywordStudy:
+    recipe: KwsRecipe
+    keywords: list[str] | None
+    sources: Sources
+    tests: Sequence[Path]
+    test_negatives: Sequence[Path]
+    test_noise: Sequence[Path]
+    teacher: str | None
+    out: Path
+
+    columns = (
+        Column(("accuracy",), "accuracy, %", ".2%"),
+        *(Column((f"frr_{rate}",), f"FRR at {rate} FA/h, %", ".1%") for rate in _RATES),
+        Column(tuple(f"false_alarms_{rate}" for rate in _RATES), "FA/h that they gave", ".1f"),
+        Column(("parameters",), "parameters", ",.0f"),
+        Column(("million_macs",), "M MACs a second", ".1f"),
+        Column(("step_ms",), "step, ms", ".3f"),
+    )
+    error, against = columns[0], None
+
+    def check(self) -> None:
+        if not self._tests:
+            raise FirstwordError("--test is needed, as the recipe's corpus gives none")
+
+    def teach(self) -> None:
+        if not self._is_given:
+            train_kws_teacher(replace(self._job, out=self.out / "teacher"), self.teacher)
+
+    def run(self, run: Run) -> dict[str, Scores]:
+        recipe = run.recipe
+        assert isinstance(recipe, KwsRecipe)
+        job = self._job if recipe.data == self.recipe.data else self._read(recipe)
+        recipe = recipe.model_copy(update={"licences": job.recipe.licences})
+        job = replace(job, recipe=recipe, out=self.out / "runs" / run.folder)
+        teacher = self.teacher if self._is_given else str(self.out / "teacher")
+        tests = {name: [digest(each) for each in (s.clips, s.negatives, s.noise)] for name, s in self._tests.items()}
+        inputs = repr((job.identity("distill kws", identity_of(stored_teacher(teacher, job.keywords))), tests))
+        return dict.fromkeys(run.rows, kept(job.out / "model.json", inputs, partial(self._score, job, teacher)))
+
+    def timed(self, run: Run) -> dict[str, float]:
+        return {"step_ms": measure_speed(Spotter(self.out / "runs" / run.folder / "model"), 1, 2000).step_ms_p50}
+
+    def caption(self, corpus: str) -> str:
+        side = self._tests.get(corpus, self._job.valid)
+        return (
+            f"Accuracy is on {len(side.clips)} clips. FRR is on one stream of the words and "
+            f"{sum(side.negatives.values()) / 3600:.1f} h of negatives, at thresholds set on the validation stream."
+        )
+
+    def _read(self, recipe: KwsRecipe) -> KwsJob:
+        return KwsJob.read(recipe, self.keywords, self.sources, self.out)
+
+    @cached_property
+    def _job(self) -> KwsJob:
+        return self._read(self.recipe)
+
+    @cached_property
+    def _is_given(self) -> bool:
+        return stored_teacher(self.teacher, self._job.keywords) is not None
+
+    @cached_property
+    def _tests(self) -> dict[str, Side]:
+        tests = list(self.tests) or corpus_paths(self.recipe.corpus, self.sources.train, None)[2]
+        keywords, homophones = self._job.keywords, self.recipe.data.homophones
+        return {
+            name: read_test_side(path, keywords, homophones, self.test_negatives, self.test_noise)
+            for name, path in named(tests).items()
+        }
+
+    def _score(self, job: KwsJob, teacher: str | None) -> Scores:
+        valid = distill_kws(job, teacher)
+        tested = {
+            name: evaluate_side(valid.model, side, valid.snr_db, valid.threshold, None, name)
+            for name, side in self._tests.items()
+        }
+        return {name: _measured(results) for name, results in (tested | {VALIDATION: valid}).items()}
+
+
+def _measured(results: KwsResults) -> Measured:
+    manifest, right = results.model.manifest, (results.verdicts[:, 0] == results.verdicts[:, 1]).astype(int)
+    figures = {
+        "accuracy": right.mean(),
+        "parameters": manifest.parameters,
+        "million_macs": manifest.macs_per_second / 1e6,
+    }
+    assert manifest.calibration is not None
+    for rate in _RATES:
+        (locked,) = (each for each in manifest.calibration.thresholds if each.false_alarms_per_hour == rate)
+        stream = replace(results, threshold=locked.threshold).summary()["stream"]
+        figures |= {f"frr_{rate}": stream["frr"], f"false_alarms_{rate}": stream["fa_per_hour"]}
+    return Measured(
+        figures=figures | {"stream_hours": stream["hours"]},
+        counts={"accuracy": right.tolist()},
+        lengths=[1] * len(right),
+    )

@@ -1,0 +1,116 @@
+"""A comparison as Markdown, as JSON and as plots."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from firstword.comparison.study import Column, Study
+from firstword.comparison.summary import Figure, RowSummary
+from firstword.files import staged
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&]|(?<!\w)_|_(?!\w)")
+_MARKERS = "osD^v<>PX*ph"
+
+
+class Section(NamedTuple):
+    """One corpus's table."""
+
+    caption: str
+    baseline: str
+    rows: dict[str, RowSummary]
+
+    def as_json(self) -> dict[str, Any]:
+        rows = {
+            name: row._asdict()
+            | {part: {k: v._asdict() for k, v in getattr(row, part).items()} for part in ("figures", "differences")}
+            for name, row in self.rows.items()
+        }
+        return self._asdict() | {"rows": rows}
+
+
+def table(section: Section, study: Study) -> list[list[str]]:
+    """With its header. A column that no row has is left out."""
+    rows = section.rows.values()
+    columns = [["", *(row.title for row in rows)], ["seeds", *(str(row.seeds) for row in rows)]]
+    for column in study.columns:
+        columns.append([column.title, *(_cell(row, column) for row in rows)])
+        columns.append(["against the baseline", *(_difference(row, column) for row in rows)])
+    return [list(line) for line in zip(*(column for column in columns if any(column[1:])), strict=True)]
+
+
+def _cell(row: RowSummary, column: Column) -> str:
+    figures = [row.figures[key] for key in column.keys if key in row.figures]
+    if len(figures) == 1 and figures[0].spread and column.style.endswith("%"):
+        return f"{_number(figures[0].mean, column)} ± {_number(figures[0].spread, column)}"
+    return " / ".join(_number(figure.mean, column) for figure in figures)
+
+
+def _difference(row: RowSummary, column: Column) -> str:
+    difference = row.differences.get(column.keys[0])
+    return "{} ({} to {})".format(*(_number(value, column, "+") for value in difference)) if difference else ""
+
+
+def _number(value: float, column: Column, sign: str = "") -> str:
+    return format(value, f"{sign}z{column.style}").removesuffix("%")
+
+
+def markdown(sections: dict[str, Section], study: Study) -> str:
+    lines = [
+        "# Comparison\n",
+        "Figures are means over seeds, ± their standard deviation. A difference from the baseline is in points, with "
+        "the central 95% of a paired bootstrap over utterances and seeds. One seed leaves the luck of training out.",
+    ]
+    for index, (name, section) in enumerate(sections.items(), start=1):
+        header, *rows = table(section, study)
+        lines += [f"\n## {_text(name)}\n", f"{section.caption} The baseline is {_text(section.baseline)}.\n"]
+        lines += [f"| {' | '.join(map(_text, cells))} |" for cells in (header, ["---"] * len(header), *rows)]
+        lines.append(f"\n![{_text(study.error.title)}]({plot_name(index)})")
+    return "\n".join(lines) + "\n"
+
+
+def _text(words: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(words.split()))
+
+
+def plot_name(index: int) -> str:
+    return f"plot-{index}.png"
+
+
+def write_plot(path: Path, title: str, section: Section, study: Study) -> None:
+    """The error against the delay where there is one, or else row by row. Bars span the seeds."""
+    canvas, error, against = Canvas(figsize=(9, 4.8), layout="constrained"), study.error, study.against
+    axes, rows = canvas.subplots(), list(section.rows.values())
+    if against and (timed := [row for row in rows if against.keys[0] in row.figures]):
+        for index, row in enumerate(timed):
+            style = {"marker": _MARKERS[index % len(_MARKERS)], "label": _plain(row.title)}
+            _point(axes, row.figures[against.keys[0]], _percent(row.figures[error.keys[0]]), **style)
+        axes.set(xlabel=against.title, ylabel=error.title)
+        canvas.legend(loc="outside right upper", frameon=False)
+    else:
+        for index, row in enumerate(rows):
+            _point(axes, _percent(row.figures[error.keys[0]]), Figure(-index, None, [-index]), marker="o", color="C0")
+        axes.set_yticks([-index for index in range(len(rows))], [_plain(row.title) for row in rows])
+        axes.set_xlabel(error.title)
+    axes.set_title(_plain(f"{title}: means, with bars over the seeds' range"), fontsize=10)
+    axes.grid(alpha=0.3)
+    with staged(path) as stage, warnings.catch_warnings(action="ignore"):  # about glyphs that the font lacks
+        canvas.savefig(stage, format="png", dpi=110)
+
+
+def _point(axes: Axes, x: Figure, y: Figure, **style: Any) -> None:
+    across, up = ([[abs(each.mean - end(each.values))] for end in (min, max)] for each in (x, y))
+    axes.errorbar(x.mean, y.mean, up, across, linestyle="none", elinewidth=1, markersize=8, **style)
+
+
+def _percent(figure: Figure) -> Figure:
+    return Figure(100 * figure.mean, None, [100 * value for value in figure.values])
+
+
+def _plain(text: str) -> str:
+    return text.replace("$", r"\$")

@@ -1,0 +1,85 @@
+"""A table's rows, and the runs that they need."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, StringConstraints, ValidationError
+
+from firstword.files import user_path
+from firstword.models.config import Settings
+from firstword.runtime.errors import FirstwordError, first_problem
+from firstword.training.kws_recipe import KwsRecipe
+from firstword.training.recipe import Recipe
+from firstword.training.recipe_files import BUILT_IN, changed, read_yaml
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._-]*$", max_length=60)]
+"""It becomes a folder's."""
+
+
+class Row(Settings):
+    title: str = ""
+    set: dict[str, Any] = Field(default_factory=dict)
+    decode_chunk_ms: int | None = None
+    """Export the trained weights again, for this chunk."""
+    main: bool = False
+    """It gets every seed. The others are sweeps."""
+
+
+class Table(Settings):
+    baseline: str
+    rows: dict[Name, Row] = Field(min_length=1)
+
+
+class Run(NamedTuple):
+    folder: str
+    recipe: Recipe | KwsRecipe
+    rows: dict[str, int | None]
+    """Those that it serves, each with its `decode_chunk_ms`."""
+
+
+class Plan(NamedTuple):
+    baseline: str
+    titles: dict[str, str]
+    runs: list[Run]
+
+
+def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_seeds: int) -> Plan:
+    """`rows` is a YAML file, or names from the built-in table. Every row's first seed comes before any's second."""
+    own_file = bool(rows and rows.lower().endswith((".yaml", ".yml")))
+    built_in = BUILT_IN[Recipe] / "compare" / ("asr.yaml" if isinstance(recipe, Recipe) else "kws.yaml")
+    path = user_path(rows or "") if own_file else built_in
+    table = _read_table(path)
+    asked = [] if own_file else (rows or "").lower().replace(",", " ").split()
+    if unknown := [name for name in asked if name not in table.rows]:
+        raise FirstwordError(f"--rows: there is no row {unknown[0]}; the rows are {', '.join(table.rows)}")
+    chosen = {name: row for name, row in table.rows.items() if name in (asked or table.rows)}
+
+    runs: dict[str, Run] = {}
+    for offset in range(max(seeds, sweep_seeds)):
+        for name, row in chosen.items():
+            if offset < (seeds if row.main else sweep_seeds):
+                folder, source = f"{_trainer(table, row)}/seed-{recipe.seed + offset}", f"{path}, row {name}"
+                own = changed(recipe, row.set | {"seed": recipe.seed + offset}, source)  # type: ignore[type-var]
+                if row.decode_chunk_ms is not None:
+                    changed(own, {"streaming.chunk_ms": row.decode_chunk_ms}, source)  # type: ignore[type-var]
+                runs.setdefault(folder, Run(folder, own, {})).rows[name] = row.decode_chunk_ms
+    titles = {name: row.title or name for name, row in chosen.items()}
+    return Plan(table.baseline if table.baseline in chosen else next(iter(chosen)), titles, list(runs.values()))
+
+
+def _trainer(table: Table, row: Row) -> str:
+    """Rows with the same settings share a run, named for one that is decoded as it was trained."""
+    alike = (name for name, other in table.rows.items() if other.set == row.set)
+    return min(alike, key=lambda name: table.rows[name].decode_chunk_ms is not None)
+
+
+def _read_table(path: Path) -> Table:
+    try:
+        table = Table.model_validate(read_yaml(path))
+    except ValidationError as error:
+        raise FirstwordError(f"{path}: {first_problem(error)}") from error
+    if table.baseline not in table.rows:
+        raise FirstwordError(f"{path}: the baseline, {table.baseline}, is none of its rows")
+    return table

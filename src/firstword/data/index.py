@@ -1,0 +1,166 @@
+"""A training corpus in SQLite, split and numbered, so that its size costs no memory."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import marshal
+import sqlite3
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from firstword.data.corpus import SPEAKERS_TO_SPARE_ONE, held_groups
+from firstword.data.utterance import Utterance
+
+
+class Entry(NamedTuple):
+    utterance: Utterance
+    seconds: float
+    file_bytes: int = 0
+    is_piece: bool = False
+    """Cut from a long recording, and so without its transcript."""
+
+
+class Facts(BaseModel):
+    """Of the training side, found once."""
+
+    seconds: float = 0.0
+    digest: str = ""
+    """Of the whole utterances."""
+    pieces: int = 0
+    shared: int = 0
+    """Validation utterances that are also trained on."""
+    alphabet: list[str] = []
+    """Transcripts that hold every character between them."""
+    stamp: str = ""
+    left_out: str | None = None
+
+
+class Digest:
+    """Names a list of utterances. It is unchanged by moving them."""
+
+    def __init__(self) -> None:
+        self._hash, self._count = hashlib.sha256(b"["), 0
+
+    def add(self, utterance: Utterance, file_bytes: int) -> None:
+        row = utterance.id, utterance.text, utterance.start_s, utterance.end_s, file_bytes
+        self._hash.update(f"{', ' if self._count else ''}{row!r}".encode())
+        self._count += 1
+
+    def __str__(self) -> str:
+        whole = self._hash.copy()
+        whole.update(b"]")
+        return f"{self._count} utterances [{whole.hexdigest()[:12]}]"
+
+
+class Corpus:
+    """One side of an index, read an entry at a time."""
+
+    def __init__(self, database: sqlite3.Connection, side: str) -> None:
+        self._database = database
+        self._select = f"SELECT entry FROM {side} CROSS JOIN listed ON listed.rowid = {side}.row"
+        self._nth, self._in_order = f"{self._select} WHERE {side}.rowid = ?", f"{self._select} ORDER BY {side}.rowid"
+        (self._count,) = database.execute(f"SELECT coalesce(max(rowid), 0) FROM {side}").fetchone()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Entry:
+        return _unpacked(*self._database.execute(self._nth, (index + 1,)).fetchone())
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (_unpacked(blob) for (blob,) in self._database.execute(self._in_order))
+
+    def spread(self, most: int) -> Iterator[Entry]:
+        count = min(len(self), most)
+        return (self[index * len(self) // count] for index in range(count))
+
+
+class Index:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.train, self.whole, self.valid = (Corpus(database, side) for side in ("train", "whole", "valid"))
+        self.facts = Facts.model_validate(json.loads(*database.execute("SELECT * FROM facts").fetchone()))
+
+
+def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: Collection[Utterance] | None) -> Facts:
+    """Fill an empty database, up to `store_facts`. With no `valid`, a part is held out, as `hold_out` would."""
+    database.executescript(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE listed (entry, same, speaker, is_piece)"
+    )
+    database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?)", map(_packed, entries))
+    database.executescript("""
+        CREATE TEMP TABLE kept AS SELECT min(rowid) AS row, speaker, is_piece FROM listed GROUP BY same ORDER BY 1;
+        CREATE TABLE valid (row INTEGER);
+    """)
+    if valid is None:
+        _hold_out(database)
+    database.executescript("""
+        CREATE TABLE train AS SELECT row FROM kept WHERE row NOT IN valid ORDER BY kept.rowid;
+        CREATE TABLE whole AS SELECT row FROM kept WHERE row NOT IN valid AND NOT is_piece ORDER BY kept.rowid;
+    """)
+    return _facts(Corpus(database, "train"), valid or ())
+
+
+def store_facts(database: sqlite3.Connection, facts: Facts) -> None:
+    database.execute("CREATE TABLE facts AS SELECT ?", (json.dumps(facts.model_dump()),))
+    database.commit()
+
+
+def _hold_out(database: sqlite3.Connection) -> None:
+    """From the whole utterances, which have their own transcripts, unless there are next to none."""
+    (whole,) = database.execute("SELECT count(*) FROM kept WHERE NOT is_piece").fetchone()
+    pool = "kept WHERE NOT is_piece" if whole >= 2 else "kept WHERE true"
+    counts = f"SELECT count(*), count(speaker), count(DISTINCT speaker) FROM {pool}"
+    total, named, speakers = database.execute(counts).fetchone()
+    if named == total and speakers >= SPEAKERS_TO_SPARE_ONE:
+        key, groups = "speaker", speakers
+        members = f"speaker AS key, count(*) AS size FROM {pool} GROUP BY speaker ORDER BY min(row)"
+    else:
+        key, groups, members = "row", total, f"row AS key, 1 AS size FROM {pool} ORDER BY rowid"
+    database.executescript(f"CREATE TEMP TABLE members AS SELECT {members}; CREATE TEMP TABLE held (key)")
+
+    def size_of(group: int) -> int:
+        return database.execute("SELECT size FROM members WHERE rowid = ?", (group + 1,)).fetchone()[0]
+
+    chosen = [(group + 1,) for group in held_groups(groups, size_of, total)]
+    database.executemany("INSERT INTO held SELECT key FROM members WHERE rowid = ?", chosen)
+    database.execute(f"INSERT INTO valid SELECT row FROM {pool} AND {key} IN held ORDER BY rowid")
+
+
+def _facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
+    seconds, pieces, digest, alphabet, seen = 0.0, 0, Digest(), [], set[str]()
+    sources, shared = {utterance.source for utterance in valid}, set()
+    real = lru_cache(4096)(Path.resolve)
+    for utterance, length, file_bytes, is_piece in train:
+        seconds, pieces = seconds + length, pieces + is_piece
+        if not is_piece:
+            digest.add(utterance, file_bytes)
+        if utterance.text and not seen.issuperset(text := unicodedata.normalize("NFKC", utterance.text)):
+            seen.update(text)
+            alphabet.append(utterance.text)
+        if (
+            sources
+            and (own := (real(utterance.path), utterance.start_s, utterance.member, utterance.channel)) in sources
+        ):
+            shared.add(own)
+    return Facts(seconds=seconds, digest=str(digest), pieces=pieces, shared=len(shared), alphabet=alphabet)
+
+
+def _packed(entry: Entry) -> tuple[bytes, int, int | None, bool]:
+    each = entry.utterance
+    fields = each.id, str(each.path), each.text, each.speaker, each.start_s, each.end_s, each.member, each.channel
+    speaker = None if each.speaker is None else hash(each.speaker)
+    return marshal.dumps((fields, *entry[1:])), hash(fields), speaker, entry.is_piece
+
+
+_path = lru_cache(4096)(Path)
+
+
+def _unpacked(blob: bytes) -> Entry:
+    (name, path, *rest), *measures = marshal.loads(blob)
+    return Entry(Utterance(name, _path(path), *rest), *measures)

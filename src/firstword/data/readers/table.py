@@ -1,0 +1,120 @@
+"""CSV and TSV files, Common Voice's among them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from firstword.data.readers.folder import AUDIO_SUFFIXES
+from firstword.data.readers.listing import Locator, check_span
+from firstword.data.utterance import Utterance
+from firstword.files import open_text
+from firstword.runtime.errors import FirstwordError
+
+_TITLE_LINES = 50
+_NAMES = {
+    "path": "path file filename filepath audio audiofile audiopath audiofilepath wav wavfile wavfilename wavpath",
+    "text": "sentence text txt transcript transcription words",
+    "label": "label keyword word class",
+    "id": "id key uttid utteranceid",
+    "speaker": "speaker speakerid spkid clientid",
+    "start": "start starttime begin begintime offset",
+    "end": "end endtime stop",
+    "duration": "duration",
+}
+_ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+class _Header(NamedTuple):
+    delimiter: str
+    roles: list[str | None]
+    """Of each column."""
+    lines: int
+    """Before the first row."""
+
+
+def read_table(path: Path, labels: bool = False) -> Iterator[Utterance]:
+    """With `labels`, a column of labels counts before one of transcripts."""
+    find = Locator(path).find
+    with open_text(path) as lines:
+        opening = list(islice(lines, _TITLE_LINES))
+        header = _header(path, opening)
+        preferred = ("label", "text") if labels else ("text", "label")
+        text = next((role for role in preferred if role in header.roles), "text")
+        # Common Voice leaves quotes unescaped, so between tabs they never hold a cell open.
+        quoting: Any = csv.QUOTE_NONE if header.delimiter == "\t" else csv.QUOTE_MINIMAL
+        rest = chain(opening[header.lines :], lines)
+        rows = csv.reader(rest, delimiter=header.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        number = header.lines + 1
+        try:
+            for cells in rows:
+                if any(cell.strip() for cell in cells):
+                    row = _by_role(cells, header, text)
+                    audio, (start_s, end_s) = find(row["path"]), _span(row)
+                    name = row.get("id") or (f"{audio.stem}@{start_s:.2f}" if start_s else audio.stem)
+                    # An empty cell is a transcript that nobody typed, more often than a silent clip.
+                    yield Utterance(name, audio, row.get(text) or None, row.get("speaker") or None, start_s, end_s)
+                number = header.lines + rows.line_num + 1
+        except csv.Error as error:
+            raise FirstwordError(f"{path}, line {number}: a quote is not closed, or not doubled ({error})") from error
+        except (FirstwordError, UnicodeError):
+            raise
+        except ValueError as error:
+            raise FirstwordError(f"{path}, line {number}: {error}") from error
+
+
+def _header(path: Path, opening: list[str]) -> _Header:
+    """The first line with the most known names. With none, a first row of an audio file and its text will do."""
+    best = None
+    for index, line in enumerate(opening):
+        for delimiter in "\t;|,":
+            cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
+            if Path(cells[0]).suffix.lower() in AUDIO_SUFFIXES and len(cells) == 2 and best is None:
+                return _Header(delimiter, ["path", "text"], index)
+            roles = [_ROLES.get(re.sub(r"\(s\)|[\s_-]", "", cell.lower())) for cell in cells]
+            if "path" in roles and (best is None or sum(map(bool, roles)) > sum(map(bool, best[0].roles))):
+                best = _Header(delimiter, roles, index + 1), cells
+    if best is None:
+        raise FirstwordError(
+            f"{path}: not a corpus that is known; a table needs a header with a column such as `path`, and one "
+            "such as `text`. docs/formats.md lists the other kinds"
+        )
+    header, names = best
+    for role in "path", "text", "label", "start", "end":
+        if len(same := [name for name, own in zip(names, header.roles, strict=True) if own == role]) > 1:
+            raise FirstwordError(f"{path}, line {header.lines}: {' and '.join(same)} both give the {role}; rename one")
+    return header
+
+
+def _by_role(cells: list[str], header: _Header, text: str) -> dict[str, str]:
+    last = len(header.roles) - 1
+    if any(cell.strip() for cell in cells[last + 1 :]):
+        if header.roles[last] != text:
+            raise ValueError(f"it has more cells than the header; quote a cell that holds {header.delimiter!r}")
+        cells = [*cells[:last], f"{header.delimiter} ".join(cells[last:])]
+    row = {role: cell.strip() for role, cell in zip(header.roles, cells, strict=False) if role}
+    if header.delimiter == "\t":
+        row |= {role: match[1].replace('""', '"') for role, cell in row.items() if (match := _QUOTED.fullmatch(cell))}
+    if not row.get("path"):
+        raise ValueError("it names no audio file")
+    return row
+
+
+def _span(row: dict[str, str]) -> tuple[float, float | None]:
+    start_s, end_s = _seconds(row, "start"), _seconds(row, "end")
+    if start_s is not None and end_s is None and (duration := _seconds(row, "duration")):
+        end_s = start_s + duration
+    check_span(start_s or 0.0, end_s)
+    return start_s or 0.0, end_s
+
+
+def _seconds(row: dict[str, str], role: str) -> float | None:
+    try:
+        return float(row[role].replace(",", ".")) if row.get(role) else None
+    except ValueError:
+        raise ValueError(f"{role} must be in seconds, not {row[role]!r}") from None
