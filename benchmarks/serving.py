@@ -1,10 +1,11 @@
 """`firstword serve` on one core, with real-time Vosk clients on another: delay and memory. For Linux.
 
-    python benchmarks/serving.py [--keep FOLDER] [--minutes 30] [--share 0.6]
+    python benchmarks/serving.py [--keep FOLDER] [--minutes 30] [--share 0.6 | --streams N]
 
 The model is speed.py's `u2pp`, and the clients number that share of the live streams that the engine alone runs. Each
 sends 40 ms at a time, at a moment of its own. Every second one hangs up and comes back about once a minute.
-Run it on an idle machine. It exits with 1 if a target is missed.
+Run it on an idle machine; or with --streams, on any, to check the memory alone.
+It exits with 1 if a target is missed.
 """
 
 import argparse
@@ -74,13 +75,13 @@ async def load(port: int, pid: int, count: int, seconds: float) -> tuple[np.ndar
     return delays_ms, memory
 
 
-def main(folder: Path, minutes: float, share: float) -> bool:
+def main(folder: Path, minutes: float, share: float, streams: int | None) -> bool:
     random.seed(0)
     speed.build(folder)
     server_core, client_core, *_ = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {server_core})
-    engine = speed.measure({speed.OURS: speed.ours(folder / "model")})[speed.OURS].live
-    count = math.ceil(share * engine)
+    engine = None if streams else speed.measure({speed.OURS: speed.ours(folder / "model")})[speed.OURS].live
+    count = streams or math.ceil(share * engine)
     command = [Path(sys.executable).with_name("firstword"), "serve", "--model", folder / "model", "--vosk-port", "0"]
     with subprocess.Popen([*command, "--max-streams", str(count), "--json"], stdout=subprocess.PIPE) as server:
         try:
@@ -91,11 +92,14 @@ def main(folder: Path, minutes: float, share: float) -> bool:
         finally:
             server.terminate()
     p50, p99, worst = np.searchsorted(delays_ms.cumsum() / delays_ms.sum(), [0.5, 0.99, 1])
-    print(f"{count} streams for {minutes:g} minutes: {count / engine:.0%} of the engine's {engine}")
+    print(
+        f"{count} streams for {minutes:g} minutes"
+        + (f": {count / engine:.0%} of the engine's {engine}" if engine else "")
+    )
     print(f"From audio sent to reply: P50 {p50} ms, P99 {p99} ms, at most {worst} ms, of {delays_ms.sum():,} replies")
     print(f"Memory: {idle_mb:.0f} MB with no stream; then", *(f"{each:.0f}" for each in memory))
     print(f"That is {(max(memory) - idle_mb) / count:.2f} MB more for each stream")
-    return p99 < MOST_P99_MS and memory[-1] <= (1 + MOST_GROWTH) * memory[1]
+    return (bool(streams) or p99 < MOST_P99_MS) and memory[-1] <= (1 + MOST_GROWTH) * memory[1]
 
 
 if __name__ == "__main__":
@@ -103,6 +107,7 @@ if __name__ == "__main__":
     parser.add_argument("--keep", type=Path, help="speed.py's folder of models")
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--share", type=float, default=0.6)
+    parser.add_argument("--streams", type=int)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not main(arguments.keep or Path(scratch), arguments.minutes, arguments.share))
+        sys.exit(not main(arguments.keep or Path(scratch), arguments.minutes, arguments.share, arguments.streams))

@@ -185,9 +185,8 @@ def main(folder: Path, en: bool) -> bool:
         "firstword, `compiled=False`": ours(model, compiled=False),
         "ONNX Runtime, plain batched step": plain_batch(model),
         **({"firstword, `en`": ours("en"), "firstword, `en`, `compiled=False`": ours("en", False)} if en else {}),
-        SPOTTER: ours("computer"),
     }
-    trials = measure(contenders)
+    trials = measure(contenders) | measure({SPOTTER: ours("computer")})  # it has no peer to take turns with
     alone = {name: statistics.median(each.alone_ms) for name, each in trials.items()}
     print("| runtime | one stream's step, ms | live streams per core | on average |\n|---|---|---|---|")
     for name, each in trials.items():

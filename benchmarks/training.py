@@ -95,6 +95,8 @@ def main(corpus: Path, batch_seconds: float, steps: int, workers: int, scratch: 
     waiting, added = waiting_s / step_s, added_s / (step_s - added_s)
     print(f"{audio_s / step_s:.1f} hours of audio an hour: {step_s:.2f} s for a step of {audio_s:.0f} s")
     print(f"Waiting for data: {waiting:.1%} of the time. The distillation loss adds {added:.1%} to a step")
+    if not workers:
+        print(f"One loading process would supply {audio_s / waiting_s:.0f} hours of audio an hour")
     for name in "aishell1", "wenetspeech":
         print(f"{name}: {gigaflops_a_second(name, batches[0]):.1f} GFLOP for each second of audio")
     return waiting <= MOST_WAITING and added <= MOST_ADDED

@@ -126,3 +126,10 @@ def test_evaluate_info_and_bench_print_their_json(bundle, demo):
     assert [info[key] for key in ("task", "chunk_ms", "lookahead_ms", "left_context_ms")] == ["asr", 40, 37.5, 2560]
     rows = json_lines("bench", bundle, "--steps", 3, "--streams", 2)
     assert [(row["precision"], row["streams"]) for row in rows] == [("int8", 2), ("float32", 2)]
+
+
+def test_help_loads_no_large_package():
+    code = "import sys; from firstword.cli.main import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1].split()
+    assert "typer" in loaded
+    assert not {"torch", "numpy", "onnxruntime", "av", "pydantic", "huggingface_hub"} & set(loaded)

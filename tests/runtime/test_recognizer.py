@@ -267,6 +267,12 @@ print({{"torch", "onnx", "lhotse"}} & set(sys.modules))"""
 
 def test_a_damaged_or_later_bundle_is_refused_by_name(random_bundle, tmp_path):
     folder = shutil.copytree(random_bundle[0], tmp_path / "model")
+    weights = bytearray((folder / "encoder.int8.onnx").read_bytes())
+    weights[len(weights) // 2] ^= 64
+    (folder / "encoder.int8.onnx").write_bytes(weights)
+    with pytest.raises(FirstwordError, match=r"encoder\.int8\.onnx: damaged"):
+        firstword.load(folder)
+    (folder / "checksums.json").unlink()
     (folder / "encoder.int8.onnx").write_bytes(b"half")
     with pytest.raises(FirstwordError, match=r"encoder\.int8\.onnx: missing or damaged"):
         firstword.load(folder, compiled=False)

@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
 import transformers
+import transformers.integrations.hub_kernels
 from helpers import MINIATURE, noise, write_folder
 
 from firstword import FirstwordError
@@ -14,6 +16,7 @@ from firstword.pipeline.distill import distill
 from firstword.pipeline.job import Job
 from firstword.runtime.text import Speller
 from firstword.teachers.cache import TeacherOutputs
+from firstword.teachers.encoders import blank_encoder, describe_encoder, pretrained_encoder
 from firstword.teachers.opening import open_teacher
 from firstword.teachers.retime import retime, spikes
 from firstword.training.recipe_files import load_recipe
@@ -48,6 +51,19 @@ def test_a_transformers_folder_is_a_teacher_with_its_blank_first(tmp_path):
 def test_a_model_with_no_ctc_head_is_refused(tmp_path):
     with pytest.raises(FirstwordError, match="no trained CTC head"):
         open_teacher(save_wav2vec2(tmp_path / "encoder", transformers.Wav2Vec2Model))
+
+
+def test_no_code_that_a_teacher_names_is_run(tmp_path, monkeypatch):
+    folder, asked = Path(save_wav2vec2(tmp_path / "theirs")), []
+    expected = open_teacher(folder).fingerprint
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    named = {"auto_map": {"AutoModelForCTC": "own.Model", "AutoModel": "own.Model"}, "attn_implementation": "a/kernel"}
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | named))
+    monkeypatch.setattr(transformers.integrations.hub_kernels, "get_kernel", lambda *names, **_: asked.append(names))
+    assert open_teacher(folder).fingerprint == expected
+    description = describe_encoder(pretrained_encoder(str(folder)))
+    assert blank_encoder(description | {"config": description["config"] | named}).width > 0
+    assert (asked, (tmp_path / "ran").exists()) == ([], False)
 
 
 def test_a_student_is_distilled_from_audio_alone(tmp_path):

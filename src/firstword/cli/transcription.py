@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, Any, Literal
 
 from typer import Option
 
@@ -27,13 +29,15 @@ from firstword.cli.options import (
     Rescore,
     Threads,
 )
-from firstword.cli.printing import print_json, printable
+from firstword.cli.printing import printable
 from firstword.files import read_lines
 from firstword.loading import bundle_folder, source_folder
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event, Final
 from firstword.runtime.subtitles import subtitles
-from firstword.runtime.text import join_words
+from firstword.runtime.text import append_word
+
+_LINE_IN_MEMORY = 2**17
 
 
 def transcribe(
@@ -67,7 +71,7 @@ def transcribe(
         elif source.is_live:
             _print_live(source.name, events, as_json)
         else:
-            _print_line(source.name, [event for event in events if isinstance(event, Final)], as_json, source.prefix)
+            _print_line(source.name, (event for event in events if isinstance(event, Final)), as_json, source.prefix)
 
     inputs = open_inputs(audio, mic, raw_rate)
     if kind != "txt" and (as_json or len(inputs) > 1):
@@ -101,10 +105,23 @@ def _print_live(name: str, events: Iterable[Event], as_json: bool) -> None:
         _print_line(name, [], as_json)
 
 
-def _print_line(name: str, finals: list[Final], as_json: bool, prefix: str = "") -> None:
-    words = [word for final in finals for word in final.words]
-    text = join_words(word.text for word in words)
-    if as_json:
-        print_json({"audio": name, "text": text, "words": [asdict(word) for word in words]})
-    else:
-        print(prefix + printable(text), flush=True)
+def _print_line(name: str, finals: Iterable[Final], as_json: bool, prefix: str = "") -> None:
+    """Whole or not at all. A long file's line waits on disk, so that its length costs no memory."""
+    with _spool() as text, _spool() as words:
+        last = ""
+        for word in (word for final in finals for word in final.words):
+            added = append_word(last, word.text)[len(last) :]
+            text.write(json.dumps(added)[1:-1] if as_json else printable(added))
+            if as_json:
+                words.write(f"{', ' if last else ''}{json.dumps(asdict(word))}")
+            last = word.text
+        parts = [f'{{"audio": {json.dumps(name)}, "text": "', '", "words": [', "]}"] if as_json else [prefix, "", ""]
+        for opening, spooled in zip(parts, (text, words), strict=False):
+            sys.stdout.write(opening)
+            spooled.seek(0)
+            shutil.copyfileobj(spooled, sys.stdout)
+        print(parts[2], flush=True)
+
+
+def _spool() -> IO[str]:
+    return SpooledTemporaryFile(_LINE_IN_MEMORY, "w+", encoding="utf-8")

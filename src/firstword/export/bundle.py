@@ -19,6 +19,7 @@ from firstword.models.attention import Chunking
 from firstword.models.config import NetworkConfig
 from firstword.models.network import Network
 from firstword.runtime import bundle
+from firstword.runtime.checksums import write_checksums
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 from firstword.weights import load_network, save_network
 
@@ -73,6 +74,7 @@ def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest, spee
         onnx.save(second_pass_graph(portable.decoder, network.config.encoder.width), folder / bundle.DECODER)
     save_network(network, folder / bundle.WEIGHTS)
     write_manifest(folder, manifest)
+    write_checksums(folder)
     check_bundle(folder, network.eval())
 
 

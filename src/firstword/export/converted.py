@@ -19,6 +19,7 @@ from firstword.export.packed import for_one_window
 from firstword.export.parity import check_steps, probe_audio
 from firstword.models.parakeet import Streaming
 from firstword.runtime import bundle
+from firstword.runtime.checksums import write_checksums
 from firstword.weights import save_network
 
 
@@ -92,6 +93,7 @@ def write_bundle(folder: Path, network: Streaming, manifest: bundle.AsrManifest,
     folder.mkdir(exist_ok=True)
     write_manifest(folder, manifest)
     _write_graphs(folder, network, manifest, float32)
+    write_checksums(folder)
     steps = max(3 * network.chunking.left_frames // (2 * network.chunking.chunk_frames), 16)  # so that the ring wraps
     audio = probe_audio(3, steps * manifest.step_samples)
     check_steps(folder, bundle.precisions(folder), audio, network(network.features(torch.from_numpy(audio))))

@@ -20,6 +20,7 @@ from firstword.models.conformer import BlockState, EncoderState
 from firstword.models.frontend import FRAME_SAMPLES, MELS, SUBSAMPLING, SUBSAMPLING_WINDOW, with_margins
 from firstword.models.network import Network
 from firstword.runtime import bundle
+from firstword.runtime.checksums import check_files
 from firstword.runtime.errors import FirstwordError
 from firstword.weights import load_network
 
@@ -64,6 +65,7 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
         )
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FirstwordError(f"{out}: it exists and is not an empty folder; choose another --out")
+    check_files(folder)
     network = load_network(NetworkConfig.model_validate(manifest.network), folder / bundle.WEIGHTS)
     encoder, chunking = network.config.encoder, chunking_of(manifest)
     feed = _first_inputs(network, chunking)

@@ -19,6 +19,7 @@ from firstword.export.spotter_graph import SMOOTHING, spotter_graph
 from firstword.models.causal_cnn import Student
 from firstword.models.logmel import LEFT_SAMPLES, STEP_MS, STEP_SAMPLES, LogMel
 from firstword.runtime import bundle
+from firstword.runtime.checksums import write_checksums
 from firstword.runtime.spotter import Spotter
 
 REFRACTORY_MS, FLUSH_MS = 500, 300
@@ -51,6 +52,7 @@ def write_spotter(
     folder.mkdir()
     onnx.save(graph, folder / bundle.SPOTTER)
     write_manifest(folder, manifest)
+    write_checksums(folder)
     check_spotter(folder, student)
     return manifest
 

@@ -21,6 +21,7 @@ Block = tuple[Samples, int]
 Member = tuple[int, int]
 """A file inside an uncompressed archive: its first byte and its size."""
 
+MAX_CHANNELS = 32
 _PREROLL_S = 0.5  # lossy decoders need some audio before the wanted point to settle
 
 
@@ -116,6 +117,8 @@ def _decode(
         container.seek(origin + int((start_s - _PREROLL_S) / stream.time_base), stream=stream)
     for decoded in container.decode(stream):
         rate = check_rate(decoded.sample_rate)
+        if decoded.layout.nb_channels > MAX_CHANNELS:
+            raise FirstwordError(f"it has {decoded.layout.nb_channels} channels, and the most is {MAX_CHANNELS}")
         if decoded.pts is not None and stream.time_base:
             origin = decoded.pts if origin is None else origin
             stamped = round((decoded.pts - origin) * stream.time_base * rate)

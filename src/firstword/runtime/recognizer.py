@@ -8,6 +8,7 @@ from pathlib import Path
 
 from firstword.runtime import bundle
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
+from firstword.runtime.checksums import check_files
 from firstword.runtime.compiled import vector_lanes
 from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
@@ -58,6 +59,7 @@ class Recognizer(Model[Event]):
                 f"{folder}: this model has no {self.precision} graph; a conversion writes one with export.float32=true"
             )
         check_threads(threads)
+        check_files(folder)
         super().__init__(folder, open_engine(folder, self.manifest, self.precision, threads, compiled), threads)
         self._speller = Speller(self.manifest.tokens)
 

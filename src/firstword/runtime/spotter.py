@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from firstword.runtime import bundle
+from firstword.runtime.checksums import check_files
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Detection
 from firstword.runtime.graph_engine import GraphEngine
@@ -23,6 +24,7 @@ class Spotter(Model[Detection]):
         if precision not in (None, self.precision):
             raise FirstwordError(f"{folder}: a keyword spotter has int8 weights only, so it cannot run as {precision}")
         check_threads(threads)
+        check_files(folder)
         super().__init__(
             folder, GraphEngine(bundle.open_graph(folder / bundle.SPOTTER, threads), self.manifest), threads
         )

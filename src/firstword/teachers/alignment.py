@@ -12,7 +12,7 @@ from firstword.runtime.text import BLANK, Speller
 from firstword.teachers.retime import Indices, frames_needed
 
 _HOP = SAMPLE_RATE // 100
-_LEAD_HOPS, _LONGEST_TAIL_HOPS, _PAUSE_HOPS, _LOUD_SHARE = 4, 40, 6, 0.3
+_LEAD_HOPS, _LONGEST_TAIL_HOPS, _PAUSE_HOPS, _LOUD_SHARE = 6, 40, 6, 0.3
 
 
 class TimedWord(NamedTuple):

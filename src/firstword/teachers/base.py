@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from firstword.data.tokens import Tokenizer
 from firstword.runtime.samples import Samples
+
+NO_OUTSIDE_CODE: dict[str, Any] = {"trust_remote_code": False, "attn_implementation": None}
+"""For transformers. A model's config may name an attention kernel on the hub, which would be fetched and run."""
 
 
 class Teacher(Protocol):

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from firstword.models.frontend import HOP, WINDOW
 from firstword.runtime.errors import FirstwordError, first_line
 from firstword.runtime.samples import SAMPLE_RATE
+from firstword.teachers.base import NO_OUTSIDE_CODE
 
 
 class Encoder(nn.Module):
@@ -94,7 +95,7 @@ def pretrained_encoder(name: str) -> Encoder:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if config.model_type not in _FAMILIES:
             raise ValueError(f"it is of type {config.model_type}")
-        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **NO_OUTSIDE_CODE)
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # transformers passes on the errors of the hub client and of each file format
         raise FirstwordError(
@@ -121,7 +122,7 @@ def blank_encoder(description: dict[str, Any]) -> Encoder:
     if family is Whisper:
         config.decoder_layers = 0
     extractor = getattr(transformers, family.extractor_class).from_dict(description["extractor"])
-    return family(transformers.AutoModel.from_config(config, trust_remote_code=False), extractor)
+    return family(transformers.AutoModel.from_config(config, **NO_OUTSIDE_CODE), extractor)
 
 
 def small_encoder() -> Encoder:

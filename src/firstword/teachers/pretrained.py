@@ -17,7 +17,7 @@ from firstword.loading import is_hub_name
 from firstword.runtime.errors import FirstwordError, first_line
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 from firstword.runtime.text import WORD_MARK
-from firstword.teachers.base import fingerprint
+from firstword.teachers.base import NO_OUTSIDE_CODE, fingerprint
 
 _SHORTEST_SAMPLES = 3200  # convolutional front ends fail on less than their window
 _PROBE_SAMPLES = 15360  # 960 ms: a whole number of frames at every usual rate
@@ -58,7 +58,7 @@ def load_ctc_model(name: str) -> tuple[Any, Any, Any]:
     transformers.logging.disable_progress_bar()
     try:
         model, loading = transformers.AutoModelForCTC.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            name, dtype=torch.float32, output_loading_info=True, **NO_OUTSIDE_CODE
         )
         features = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)

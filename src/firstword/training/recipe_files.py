@@ -98,7 +98,9 @@ def _files(
     if not isinstance(fields, dict):
         raise FirstwordError(f"{path}: a recipe is a YAML mapping of `key: value`")
     base = fields.pop("base", None)
-    bases = [] if base is None else _files(folders, str(base), path.parent, (*children, path.resolve()))
+    bases = (
+        [] if base is None else _files(folders, str(base).replace("\\", "/"), path.parent, (*children, path.resolve()))
+    )
     return [(path, fields), *bases]
 
 
