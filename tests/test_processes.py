@@ -39,13 +39,13 @@ job = Job.read(recipe, [Path(audio)], Path(audio), Path(out), has_teacher=False)
 task = asr.Recognition(recipe, job.corpus.train, job.valid, job.learn_tokens())
 if rank:
     batches.Labeller.row = lambda *_: batches.TOO_SHORT
-    task.left_out.total = 100
 loop.Trainer._settle = lambda *_: None
 before = task.network.head.weight.detach().clone()
 position = task.fit("student", recipe.train, Path(out))
 assert not before.equal(task.network.head.weight) and bool(task.left_out.counts)
 safetensors.torch.save_file(task.network.state_dict(), f"{out}/{rank}-after-{position.step}-{position.epoch}")
-processes.leave_to_first()
+assert not processes.all_agree(rank)
+processes.part()
 """
 
 

@@ -21,6 +21,14 @@ def user_path(name: str | Path) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def corpus_cache(key: object, suffix: str) -> Path:
+    """Where to keep what was found out about a large corpus. Its folder may not be there yet."""
+    from huggingface_hub import constants
+
+    name = hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
+    return Path(constants.HF_ASSETS_CACHE, "firstword", "corpora", name + suffix)
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """A UTF-8 file's lines that are not blank, stripped, with their numbers."""
     with open_text(path) as lines:

@@ -8,10 +8,10 @@ from datetime import timedelta
 
 import torch
 from accelerate import PartialState
-from accelerate.utils import broadcast, parse_flag_from_env, reduce
+from accelerate.utils import broadcast, gather_object, parse_flag_from_env, reduce
 from torch import Tensor
 
-_PATIENCE = timedelta(days=1)  # the others wait while one prepares or validates; the launcher stops all if one fails
+_PATIENCE = timedelta(days=1)  # the others wait while one prepares or validates or exports
 
 
 def state() -> PartialState:
@@ -39,6 +39,10 @@ def total(value: float) -> float:
     return float(reduce(torch.tensor(value, dtype=torch.float64, device=state().device), "sum"))
 
 
+def all_agree(value: object) -> bool:
+    return state().num_processes == 1 or all(other == value for other in gather_object([value]))
+
+
 def take_from_first(tensors: Sequence[Tensor]) -> None:
     if state().num_processes > 1:
         for tensor in tensors:
@@ -55,9 +59,13 @@ def sum_gradients(parameters: Sequence[Tensor]) -> None:
 
 
 def leave_to_first() -> None:
-    """Training is over: every other process ends here, and the first goes on alone."""
-    if state().num_processes > 1 and torch.distributed.is_initialized():
+    """Training is over. The other processes wait for the first to `part`, as a launcher may not outlive them."""
+    if not is_first():
+        part()
+        raise SystemExit(0)
+
+
+def part() -> None:
+    if state().num_processes > 1:
         meet()
         torch.distributed.destroy_process_group()
-        if not is_first():
-            raise SystemExit(0)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from firstword import FirstwordError
 from firstword.data.corpus import read_corpus
 from firstword.data.keywords import read_words
+from firstword.data.readers import wenetspeech
 
 
 def read(path, split="train"):
@@ -36,6 +37,8 @@ def saved(path, text):
         "Audio\n\npath,text\nx/a.wav,one, two\nx/b.wav,three\n",
         '"sentence"\t"path"\n"one, two"\t"x/a.wav"\nthree\tx/b.wav\n',
         "x/a.wav|one, two\nx/b.wav|three\n",
+        'x/a.wav,"one, two"\nx/b.wav,three\n',
+        'path,"age, years",text,notes\nx/a.wav,31,"one, two",-\nx/b.wav,2,three,-\n',
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, text):
@@ -68,6 +71,8 @@ def test_a_table_gives_back_what_was_written(tmp_path_factory, texts, delimiter,
         ("text,path\n\none, two,a.wav", "line 3: it has more cells than the header"),
         ("path,start,text\na.wav,0:01,b", "line 2: start must be in seconds, not '0:01'"),
         ("path,text\n,b", "line 2: it names no audio file"),
+        ("a.wav,one, two\nb.wav,three", "line 1: name its columns in a header"),
+        ('[\n{"audio_filepath": "a.wav"}\n]', "one JSON array"),
         ("some notes", "a table needs a header"),
     ],
 )
@@ -119,6 +124,12 @@ def test_kaldi_with_and_without_segments(tmp_path):
         read(tmp_path)
 
 
+def test_a_wav_scp_alone_does_not_hide_the_transcripts_beside_it(tmp_path):
+    for name, text in ("a.wav", ""), ("a.txt", "said"), ("wav.scp", "a a.wav"):
+        saved(tmp_path / name, text)
+    assert read(tmp_path) == [("a.wav", "said", 0, None)]
+
+
 def test_commands_are_refused_and_never_run(tmp_path):
     command = f"touch {tmp_path / 'ran'}"
     sources = [{"type": "command", "source": command}, {"type": "url", "source": f"pipe:{command}"}]
@@ -165,7 +176,10 @@ def test_shards_are_read_in_place(corpus, tmp_path):
         read(tmp_path / "2.tar.gz")
 
 
-def test_wenetspeech_by_split_or_by_subset(tmp_path):
+@pytest.mark.parametrize("large_bytes", [10**8, 0])
+def test_wenetspeech_by_split_or_by_subset(tmp_path, monkeypatch, large_bytes):
+    monkeypatch.setattr(wenetspeech, "_LARGE_BYTES", large_bytes)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "cache"))
     subsets = [["L", "M"], ["L"], ["DEV"], ["TEST_NET"], ["TEST_MEETING"], []]
     segments = [
         {"sid": "s", "begin_time": n, "end_time": n + 1, "text": str(n), "subsets": s} for n, s in enumerate(subsets)
@@ -181,6 +195,10 @@ def test_wenetspeech_by_split_or_by_subset(tmp_path):
         (file / "m", "train", "0"),
     ):
         assert read(path, split) == [("b.opus", text, int(text), int(text) + 1) for text in texts]
+    if not large_bytes:
+        with monkeypatch.context() as patch:
+            patch.setattr(wenetspeech, "ijson", None)
+            assert read(file, "dev") == [("b.opus", "2", 2, 3)]
     with pytest.raises(FirstwordError, match="no subset XL, but DEV, L, M"):
         read(file / "XL")
     with pytest.raises(FirstwordError, match="not all of it"):

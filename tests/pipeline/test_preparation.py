@@ -1,10 +1,9 @@
-import functools
 import hashlib
 import sqlite3
 import tracemalloc
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 import soundfile
@@ -28,8 +27,7 @@ RECIPE = load_recipe("tiny", MINIATURE)
 def large(tmp_path, monkeypatch):
     """Writes a list of so many utterances. Ten count as large."""
     monkeypatch.setattr(preparation, "KEPT_FROM", 10)
-    cache = functools.partial(huggingface_hub.cached_assets_path, assets_dir=tmp_path / "cache")
-    monkeypatch.setattr(preparation, "cached_assets_path", cache)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", str(tmp_path / "cache"))
     soundfile.write(tmp_path / "a.wav", noise(16000), 16000)
 
     def write(count, *more):
@@ -93,7 +91,7 @@ def test_a_long_recording_is_cut_at_its_pauses(tmp_path):
     soundfile.write(folder / "long.flac", whole + noise(len(whole), level=1e-3), 16000)
     (folder / "long.txt").write_text("all that was said")
     corpus = read(folder).corpus
-    pieces = [entry.utterance for entry in corpus.train if entry.is_piece]
+    pieces = [entry.utterance for entry in corpus.train if entry.piece]
     assert (len(corpus.whole), len(corpus.valid), {piece.text for piece in pieces}) == (11, 1, {None})
     assert [piece.start_s for piece in pieces] == [0, *(piece.end_s for piece in pieces[:-1])]
     assert pieces[-1].end_s == pytest.approx(len(whole) / 16000, abs=0.02)

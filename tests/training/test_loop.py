@@ -54,6 +54,7 @@ def test_an_epoch_has_every_utterance_once_and_can_be_entered_anywhere(monkeypat
 
 def test_accumulating_gives_the_whole_batchs_gradient(corpus, tmp_path):
     plain = ["silence_ms", "join_share", "gain_db", "hiss_share", "time_masks", "frequency_masks", "substitutions"]
+    plain += ["quiet_share", "telephone_share"]
     settings = [*MINIATURE, "encoder.dropout=0", "train.validations=1", *(f"augment.{key}=0" for key in plain)]
     gradients = []
     for parts in 1, 3:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -35,7 +34,7 @@ class Input(NamedTuple):
 
 def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> list[Input]:
     """Nothing is read until an input's blocks are."""
-    from firstword.runtime.audio import read_stdin
+    from firstword.runtime.audio import read_file, read_stdin
     from firstword.runtime.microphone import read_microphone
 
     if mic == bool(audio):
@@ -47,7 +46,9 @@ def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> lis
     return [
         Input(name, True, "", _until_interrupted(read_stdin(raw_rate)))
         if name == "-"
-        else Input(name, False, f"{printable(name)}\t" if len(audio) > 1 else "", _file_blocks(Path(name)))
+        else Input(
+            name, False, f"{printable(name)}\t" if len(audio) > 1 else "", _in_long_blocks(read_file(Path(name)))
+        )
         for name in audio
     ]
 
@@ -78,14 +79,10 @@ def _events(stream: Stream[E], blocks: Iterable[Block]) -> Iterator[E]:
     yield from stream.finish()
 
 
-def _file_blocks(path: Path) -> Iterator[Block]:
+def _in_long_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
     """A file's audio is all there, and the engine is fastest with many chunks in a step."""
     import numpy as np
 
-    from firstword.runtime.audio import read_file
-    from firstword.runtime.level import levelled
-
-    blocks = levelled(lambda: read_file(path)) if os.path.isfile(path) else read_file(path)  # noqa: PTH113 - a pipe reads once
     for rate, alike in groupby(blocks, itemgetter(1)):
         pieces, length = [], 0
         for samples, _ in alike:

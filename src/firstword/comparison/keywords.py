@@ -42,6 +42,7 @@ class KeywordStudy:
         Column(("accuracy",), "accuracy, %", ".2%"),
         *(Column((f"frr_{rate}",), f"FRR at {rate} FA/h, %", ".1%") for rate in _RATES),
         Column(tuple(f"false_alarms_{rate}" for rate in _RATES), "FA/h that they gave", ".1f"),
+        Column(("keywords", "stream_hours"), "keywords / hours", ".0f"),
         Column(("parameters",), "parameters", ",.0f"),
         Column(("million_macs",), "M MACs a second", ".1f"),
         Column(("step_ms",), "step, ms", ".3f"),
@@ -65,17 +66,22 @@ class KeywordStudy:
         teacher = self.teacher if self._is_given else str(self.out / "teacher")
         tests = {name: [digest(each) for each in (s.clips, s.negatives, s.noise)] for name, s in self._tests.items()}
         inputs = repr((job.identity("distill kws", identity_of(stored_teacher(teacher, job.keywords))), tests))
-        return dict.fromkeys(run.rows, kept(job.out / "model.json", inputs, partial(self._score, job, teacher)))
+        return dict.fromkeys(run.rows, kept(job.out / "model-scores.json", inputs, partial(self._score, job, teacher)))
 
     def timed(self, run: Run) -> dict[str, float]:
         return {"step_ms": measure_speed(Spotter(self.out / "runs" / run.folder / "model"), 1, 2000).step_ms_p50}
 
     def caption(self, corpus: str) -> str:
         side = self._tests.get(corpus, self._job.valid)
-        return (
-            f"Accuracy is on {len(side.clips)} clips. FRR is on one stream of the words and "
-            f"{sum(side.negatives.values()) / 3600:.1f} h of negatives, at thresholds set on the validation stream."
+        hours, valid_hours = (sum(each.negatives.values()) / 3600 for each in (side, self._job.valid))
+        text = (
+            f"Accuracy is on {len(side.clips)} clips. FRR is on one stream of the words and {hours:.1f} h of "
+            "negatives, at thresholds set on the validation stream. The plain student has 25 steps a second, "
+            "Whisper 50 and AST 9, so a row with a larger L pools them upward."
         )
+        if unsupported := [str(rate) for rate in _RATES if rate * valid_hours < 1]:
+            text += f" {valid_hours:.2f} h of validation negatives cannot support {' or '.join(unsupported)} FA/h."
+        return text
 
     def _read(self, recipe: KwsRecipe) -> KwsJob:
         return KwsJob.read(recipe, self.keywords, self.sources, self.out)
@@ -118,6 +124,7 @@ def _measured(results: KwsResults) -> Measured:
         (locked,) = (each for each in manifest.calibration.thresholds if each.false_alarms_per_hour == rate)
         stream = replace(results, threshold=locked.threshold).summary()["stream"]
         figures |= {f"frr_{rate}": stream["frr"], f"false_alarms_{rate}": stream["fa_per_hour"]}
+        figures |= {f"false_alarm_count_{rate}": stream["false_alarms"], "keywords": stream["keywords"]}
     return Measured(
         figures=figures | {"stream_hours": stream["hours"]},
         counts={"accuracy": right.tolist()},

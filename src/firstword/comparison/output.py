@@ -63,7 +63,7 @@ def _number(value: float, column: Column, sign: str = "") -> str:
 def markdown(sections: dict[str, Section], study: Study) -> str:
     lines = [
         "# Comparison\n",
-        "Figures are means over seeds, ± their standard deviation. A difference from the baseline is in points, with "
+        "Figures are means over seeds, and shares have their standard deviation. A difference is in points, with "
         "the central 95% of a paired bootstrap over utterances and seeds. One seed leaves the luck of training out.",
     ]
     for index, (name, section) in enumerate(sections.items(), start=1):

@@ -47,6 +47,7 @@ class RecognitionStudy:
         Column(("live",), "live WER, %", ".1%"),
         Column(("rescored",), "rescored WER, %", ".1%"),
         *(Column((f"{key}_p50", f"{key}_p90"), f"{title}, ms", ".0f") for key, title in _DELAYS.items()),
+        Column(("timed",), "words timed", ".0f"),
     )
     error = columns[0]
     against = Column(("word_delay_ms_p50",), "median word delay, ms", ".0f")
@@ -58,7 +59,9 @@ class RecognitionStudy:
     def teach(self) -> Scores:
         if self.teacher is None:
             train_teacher(replace(self._job, out=self.out / "teacher"))
-        return kept(self.out / "teacher.json", f"{self._inputs} {self._teacher.fingerprint}", self._score_teacher)
+        return kept(
+            self.out / "teacher-scores.json", f"{self._inputs} {self._teacher.fingerprint}", self._score_teacher
+        )
 
     def run(self, run: Run) -> dict[str, Scores]:
         recipe = run.recipe
@@ -74,7 +77,7 @@ class RecognitionStudy:
                     with staged(folder) as stage:
                         write_rechunked(stage, job.out / "model", chunk_ms, calibration_speech(job))
                 inputs = f"{self._inputs} {file_sha256(folder / bundle.WEIGHTS)}"
-                scores[row] = kept(job.out / f"{folder.name}.json", inputs, partial(self._score_student, folder))
+                scores[row] = kept(job.out / f"{folder.name}-scores.json", inputs, partial(self._score_student, folder))
         return scores
 
     def timed(self, run: Run) -> dict[str, float]:
@@ -85,7 +88,7 @@ class RecognitionStudy:
         text = f"{len(utterances)} utterances, through the int8 runtime. A Chinese character counts as a word."
         if ctm:
             times = "word times from `firstword align`" if is_by_teacher(ctm) else "the aligned word ends"
-            text += f" Delays are P50 / P90 after {times}; the teacher's are those of its spikes."
+            text += f" Delays are P50 / P90 after {times}, over correct words; the teacher's are its spikes'."
         return text
 
     def _read(self, recipe: Recipe) -> Job[Recipe]:
@@ -146,8 +149,9 @@ def _measured(live: Score, rescored: Score | None) -> Measured:
     delays = {
         f"{key}_{p}": spread[p] for key, spread in live.delays.summary().items() if spread for p in ("p50", "p90")
     }
+    timed = {"timed": len(live.delays.words) or None}
     return Measured(
-        figures={key: each.rate for key, each in words.items()} | delays,
+        figures={key: each.rate for key, each in words.items()} | delays | timed,
         counts={key: each.edits.sum(1).tolist() for key, each in words.items()},
         lengths=live.words.lengths.tolist(),
     )

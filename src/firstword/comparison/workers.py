@@ -16,7 +16,7 @@ import torch
 from firstword.comparison.plan import Run
 from firstword.comparison.study import Scores, Study
 from firstword.progress import label_notes
-from firstword.runtime.errors import FirstwordError
+from firstword.runtime.errors import FirstwordError, first_line
 
 Outcome = dict[str, Scores] | FirstwordError
 
@@ -32,7 +32,8 @@ def outcomes(study: Study, fresh: bytes, runs: Sequence[Run], jobs: int | None) 
     places = context.Queue()
     for job in range(jobs):
         places.put(job % gpus if gpus else None)
-    pool = ProcessPoolExecutor(jobs, context, _start, (fresh, places, max(torch.get_num_threads() // jobs, 1)))
+    threads = max(torch.get_num_threads() // jobs, 1)
+    pool = ProcessPoolExecutor(jobs, context, _start, (fresh, places, threads, multiprocessing.get_start_method()))
     try:
         futures = {pool.submit(_work, run): run for run in runs}
         yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -44,8 +45,9 @@ def outcomes(study: Study, fresh: bytes, runs: Sequence[Run], jobs: int | None) 
             child.kill()
 
 
-def _start(fresh: bytes, places: Queue[int | None], threads: int) -> None:
+def _start(fresh: bytes, places: Queue[int | None], threads: int, start_method: str) -> None:
     global _study
+    multiprocessing.set_start_method(start_method, force=True)  # so that loaders fork, and share the audio in memory
     if (gpu := places.get()) is not None:
         os.environ["ACCELERATE_TORCH_DEVICE"] = f"cuda:{gpu}"
         torch.cuda.set_device(gpu)
@@ -69,7 +71,7 @@ def _attempt(study: Study, run: Run) -> Outcome:
     label_notes(run.folder)
     try:
         return study.run(run)
-    except FirstwordError as error:
-        return error
+    except (FirstwordError, OSError, RuntimeError) as error:  # the last is what a device raises
+        return FirstwordError(first_line(error))
     finally:
         label_notes("")

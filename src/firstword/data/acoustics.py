@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from firstword.runtime.samples import SAMPLE_RATE, Samples
+from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
 
 T = TypeVar("T")
 Response = NDArray[np.complex64]
@@ -91,3 +91,9 @@ def looped(clip: NDArray[np.float16], length: int, rng: np.random.Generator) -> 
 
 def _unit(clip: Samples) -> NDArray[np.float16]:
     return ((clip - clip.mean()) / clip.std()).astype(np.float16)
+
+
+def by_telephone(samples: Samples) -> Samples:
+    """Through 8 kHz and back, at the same length."""
+    narrow = resample(resample(samples, 2 * SAMPLE_RATE), SAMPLE_RATE // 2)[: len(samples)]
+    return np.pad(narrow, (0, len(samples) - len(narrow)))

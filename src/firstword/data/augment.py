@@ -12,15 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
+from firstword.data.acoustics import by_telephone
 from firstword.models.config import Settings
 from firstword.models.frontend import FRAME_MS, FRAME_SAMPLES, MELS
 from firstword.runtime.samples import Samples
 
 _HISS_DBFS = (-90.0, -35.0)
+_QUIETEST_DB = -40.0
 
 
 class Augment(Settings):
-    """The defaults are U2++'s, with silence, joining, level and hiss added: a live stream is no trimmed utterance."""
+    """The defaults are U2++'s, and more, as a live stream is no trimmed utterance from a studio."""
 
     speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = Field([0.9, 1.0, 1.1], min_length=1)
     time_masks: NonNegativeInt = 2
@@ -34,6 +36,8 @@ class Augment(Settings):
     join_gap_ms: NonNegativeInt = 1200
     gain_db: NonNegativeFloat = 6.0
     hiss_share: float = Field(0.3, ge=0, le=1)
+    quiet_share: float = Field(0.15, ge=0, le=1)
+    telephone_share: float = Field(0.1, ge=0, le=1)
     trim_tail_ms: NonNegativeInt = 0
 
 
@@ -76,6 +80,10 @@ class Pacing(NamedTuple):
 def vary_samples(samples: Samples, pacing: Pacing, augment: Augment, rng: np.random.Generator) -> Samples:
     """The clip at another level, with silence around it and perhaps hiss."""
     gain = np.float32(10 ** (rng.uniform(-1, 1) * augment.gain_db / 20))
+    if augment.quiet_share and rng.random() < augment.quiet_share:
+        gain *= np.float32(10 ** (rng.random() * _QUIETEST_DB / 20))
+    if augment.telephone_share and rng.random() < augment.telephone_share:
+        samples = by_telephone(samples)
     tail = pacing.tail_frames * FRAME_SAMPLES
     if augment.trim_tail_ms:  # TrimTail (arXiv 2211.00522). Silence after the cut would give the lost time back.
         cut, tail = int(rng.integers(1, augment.trim_tail_ms * FRAME_SAMPLES // FRAME_MS + 1)), 0

@@ -59,7 +59,8 @@ def open_listing(path: Path, split: Split, labels: bool = False) -> Reading | No
     if path.is_dir():
         names = [wenetspeech.NAME, *(part + name for part in ("", f"{split}/") for name in ("data.list", "wav.scp"))]
         names += [f"{split}.tsv"] if (path / "clips").is_dir() else []
-        return next((open_listing(path / name, split, labels) for name in names if (path / name).is_file()), None)
+        listing = next((path / name for name in names if (path / name).is_file()), None)
+        return open_listing(listing, split, labels) if listing and not _adds_nothing(listing) else None
     if path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give its folder, or a list of files")
     if path.name in kaldi.FILES and (path.parent / kaldi.FILES[0]).is_file():
@@ -71,6 +72,13 @@ def open_listing(path: Path, split: Split, labels: bool = False) -> Reading | No
     return _by_first_line(path, split, labels)
 
 
+def _adds_nothing(listing: Path) -> bool:
+    """A wav.scp with no other table, among audio that may have transcripts of its own."""
+    if listing.name != kaldi.FILES[0] or any(listing.with_name(name).exists() for name in kaldi.FILES[1:]):
+        return False
+    return any(file.suffix.lower() in AUDIO_SUFFIXES for file in listing.parent.rglob("*"))
+
+
 def _is_wenetspeech(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(1000)
@@ -80,6 +88,10 @@ def _is_wenetspeech(path: Path) -> bool:
 def _by_first_line(path: Path, split: Split, labels: bool) -> Reading:
     first = next(read_lines(path), (0, "{"))[1].lower()
     keys = set(re.findall(r'"\s*(\w+)\s*"\s*:', first))
+    if re.match(r"\[\s*(\{|$)", first):
+        raise FirstwordError(
+            f"{path}: it is one JSON array; a manifest has an object on each line, with no commas between"
+        )
     if not first.startswith("{"):
         if first.rstrip(" |").endswith(shards.SUFFIXES):
             utterances = chain.from_iterable(map(shards.read_shard, shards.listed_shards(path)))

@@ -14,7 +14,7 @@ from firstword.data import acoustics
 from firstword.data.acoustics import one_of, rms
 from firstword.data.utterance import Utterance
 from firstword.models.config import Range, Settings
-from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
+from firstword.runtime.samples import SAMPLE_RATE, Samples
 
 PRELUDE_SAMPLES = 8 * SAMPLE_RATE
 _SHORTEST_REST_S = 2.0
@@ -116,5 +116,5 @@ def _degraded(
     if rng.random() < augment.microphone_share:
         speech = acoustics.played(speech, length, acoustics.microphone(length, 10.0, rng))
     if rng.random() < augment.telephone_share:
-        speech = resample(resample(speech, 2 * SAMPLE_RATE), SAMPLE_RATE // 2)[:length]
-    return np.pad(speech.astype(np.float32), (0, length - len(speech)))
+        speech = acoustics.by_telephone(speech)
+    return speech.astype(np.float32)

@@ -7,6 +7,7 @@ import json
 import marshal
 import sqlite3
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -22,8 +23,8 @@ class Entry(NamedTuple):
     utterance: Utterance
     seconds: float
     file_bytes: int = 0
-    is_piece: bool = False
-    """Cut from a long recording, and so without its transcript."""
+    piece: int = 0
+    """Counts from 1 along a long recording that was cut up, and so lost its transcript."""
 
 
 class Facts(BaseModel):
@@ -33,6 +34,7 @@ class Facts(BaseModel):
     digest: str = ""
     """Of the whole utterances."""
     pieces: int = 0
+    cut_recordings: int = 0
     shared: int = 0
     """Validation utterances that are also trained on."""
     alphabet: list[str] = []
@@ -90,18 +92,18 @@ class Index:
 def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: Collection[Utterance] | None) -> Facts:
     """Fill an empty database, up to `store_facts`. With no `valid`, a part is held out, as `hold_out` would."""
     database.executescript(
-        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE listed (entry, same, speaker, is_piece)"
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE listed (entry, same, speaker, piece)"
     )
     database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?)", map(_packed, entries))
     database.executescript("""
-        CREATE TEMP TABLE kept AS SELECT min(rowid) AS row, speaker, is_piece FROM listed GROUP BY same ORDER BY 1;
+        CREATE TEMP TABLE kept AS SELECT min(rowid) AS row, speaker, piece FROM listed GROUP BY same ORDER BY 1;
         CREATE TABLE valid (row INTEGER);
     """)
     if valid is None:
         _hold_out(database)
     database.executescript("""
         CREATE TABLE train AS SELECT row FROM kept WHERE row NOT IN valid ORDER BY kept.rowid;
-        CREATE TABLE whole AS SELECT row FROM kept WHERE row NOT IN valid AND NOT is_piece ORDER BY kept.rowid;
+        CREATE TABLE whole AS SELECT row FROM kept WHERE row NOT IN valid AND NOT piece ORDER BY kept.rowid;
     """)
     return _facts(Corpus(database, "train"), valid or ())
 
@@ -112,9 +114,9 @@ def store_facts(database: sqlite3.Connection, facts: Facts) -> None:
 
 
 def _hold_out(database: sqlite3.Connection) -> None:
-    """From the whole utterances, which have their own transcripts, unless there are next to none."""
-    (whole,) = database.execute("SELECT count(*) FROM kept WHERE NOT is_piece").fetchone()
-    pool = "kept WHERE NOT is_piece" if whole >= 2 else "kept WHERE true"
+    """From the whole utterances, which have their own transcripts, unless most recordings were cut."""
+    whole, cut = database.execute("SELECT total(piece = 0), total(piece = 1) FROM kept").fetchone()
+    pool = "kept WHERE NOT piece" if whole >= max(cut, 2) else "kept WHERE true"
     counts = f"SELECT count(*), count(speaker), count(DISTINCT speaker) FROM {pool}"
     total, named, speakers = database.execute(counts).fetchone()
     if named == total and speakers >= SPEAKERS_TO_SPARE_ONE:
@@ -133,29 +135,28 @@ def _hold_out(database: sqlite3.Connection) -> None:
 
 
 def _facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
-    seconds, pieces, digest, alphabet, seen = 0.0, 0, Digest(), [], set[str]()
-    sources, shared = {utterance.source for utterance in valid}, set()
-    real = lru_cache(4096)(Path.resolve)
-    for utterance, length, file_bytes, is_piece in train:
-        seconds, pieces = seconds + length, pieces + is_piece
-        if not is_piece:
+    seconds, digest, alphabet, seen = 0.0, Digest(), [], set[str]()
+    sources, shared, pieces = {utterance.source for utterance in valid}, set(), Counter[int]()
+    starts = {(utterance.start_s, utterance.path.stat().st_size) for utterance in valid}  # resolving a path is slow
+    for utterance, length, file_bytes, piece in train:
+        seconds += length
+        pieces[min(piece, 2)] += 1
+        if not piece:
             digest.add(utterance, file_bytes)
         if utterance.text and not seen.issuperset(text := unicodedata.normalize("NFKC", utterance.text)):
             seen.update(text)
             alphabet.append(utterance.text)
-        if (
-            sources
-            and (own := (real(utterance.path), utterance.start_s, utterance.member, utterance.channel)) in sources
-        ):
-            shared.add(own)
-    return Facts(seconds=seconds, digest=str(digest), pieces=pieces, shared=len(shared), alphabet=alphabet)
+        if (utterance.start_s, file_bytes) in starts and utterance.source in sources:
+            shared.add(utterance.source)
+    counts = {"pieces": pieces[1] + pieces[2], "cut_recordings": pieces[1], "shared": len(shared)}
+    return Facts(seconds=seconds, digest=str(digest), alphabet=alphabet).model_copy(update=counts)
 
 
-def _packed(entry: Entry) -> tuple[bytes, int, int | None, bool]:
+def _packed(entry: Entry) -> tuple[bytes, int, int | None, int]:
     each = entry.utterance
     fields = each.id, str(each.path), each.text, each.speaker, each.start_s, each.end_s, each.member, each.channel
     speaker = None if each.speaker is None else hash(each.speaker)
-    return marshal.dumps((fields, *entry[1:])), hash(fields), speaker, entry.is_piece
+    return marshal.dumps((fields, *entry[1:])), hash(fields), speaker, entry.piece
 
 
 _path = lru_cache(4096)(Path)

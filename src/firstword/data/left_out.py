@@ -27,22 +27,22 @@ class LeftOut:
             self.counts[reason] += 1
             self._examples.setdefault(reason, detail or utterance.id)
 
-    def check(self, tried: int) -> None:
-        """Stop if they are most of those that were tried."""
-        if 2 * self.counts.total() > tried:
-            raise FirstwordError(self._summary(tried, " cannot be used"))
+    def refusal(self, failed: int, tried: int) -> FirstwordError:
+        return FirstwordError(f"{failed} of {tried} {self._purpose} utterances cannot be used: {self._reasons}")
 
     @property
     def summary(self) -> str | None:
-        return f"left out {self._summary(self.total)}" if self.counts else None
+        count = self.counts.total()
+        return f"left out {count} of {self.total} {self._purpose} utterances: {self._reasons}" if count else None
 
     def report(self) -> None:
         """Say so if there are more than before, and stop if they are most of the corpus."""
         if self.counts.total() > self._reported:
             self._reported = self.counts.total()
-            self.check(self.total)
+            if 2 * self._reported > self.total:
+                raise self.refusal(self._reported, self.total)
             note(self.summary or "", from_any_process=True)
 
-    def _summary(self, total: int, verdict: str = "") -> str:
-        reasons = "; ".join(f"{count} {reason} ({self._examples[reason]})" for reason, count in self.counts.items())
-        return f"{self.counts.total()} of {total} {self._purpose} utterances{verdict}: {reasons}"
+    @property
+    def _reasons(self) -> str:
+        return "; ".join(f"{count} {reason} ({self._examples[reason]})" for reason, count in self.counts.items())

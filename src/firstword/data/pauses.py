@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from firstword.data.utterance import Utterance
-from firstword.runtime.level import in_frames
-from firstword.runtime.samples import Floats
+from firstword.runtime.samples import NO_SAMPLES, Floats
 
 _FRAMES_A_SECOND, _PAUSE_FRAMES = 50, 15
 
@@ -32,8 +31,10 @@ def cut_at_pauses(utterance: Utterance, longest_s: float) -> Iterator[tuple[Utte
 
 def _power(utterance: Utterance) -> tuple[Floats, float]:
     """Each frame's, with the frame's length. The audio passes through a block at a time."""
-    power, frame_s = [], 1 / _FRAMES_A_SECOND
-    for frames, rate in in_frames(utterance.blocks(), _FRAMES_A_SECOND):
-        power += frames.var(1).tolist()
-        frame_s = frames.shape[1] / rate
+    power, rest, frame_s = [], NO_SAMPLES, 1 / _FRAMES_A_SECOND
+    for samples, rate in utterance.blocks():
+        size, rest = rate // _FRAMES_A_SECOND, np.concatenate([rest, samples])
+        whole, frame_s = len(rest) // size * size, size / rate
+        power += rest[:whole].reshape(-1, size).var(1).tolist()
+        rest = rest[whole:]
     return np.array(power, np.float32), frame_s

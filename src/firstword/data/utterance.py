@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from firstword.runtime.audio import Block, Member, joined, read_file
-from firstword.runtime.level import levelled
 from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
 
 
@@ -34,8 +33,7 @@ class Utterance:
         return read_file(self.path, self.start_s, self.end_s, self.member, self.channel)
 
     def load(self, speed: float = 1.0) -> Clip:
-        blocks = list(self.blocks())
-        samples = joined(levelled(lambda: blocks))
+        samples = joined(self.blocks())
         digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
         return Clip(resample(samples, round(SAMPLE_RATE * speed)), f"{digest}@{speed:g}")
 

@@ -56,9 +56,9 @@ class Job(Generic[Kind]):
         corpus = prepare(train, own, select, repr(data and (data.transcripts, data.max_seconds, has_teacher)))
         if shared := corpus.facts.shared:
             note(f"{shared} validation utterances are also trained on, so the validation figures show the fit only")
-        if not has_teacher and not len(corpus.whole):
+        if not has_teacher and len(corpus.whole) < max(corpus.facts.cut_recordings, 1):
             raise FirstwordError(
-                "every recording is longer than data.max_seconds, and only a --teacher can label its pieces"
+                "most recordings are longer than data.max_seconds, and only a --teacher can label their pieces"
             )
         if own is None:
             own = {entry.utterance: entry.seconds for entry in corpus.valid.spread(recipe.data.valid_utterances)}

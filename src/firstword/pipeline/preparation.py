@@ -11,13 +11,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
 
 from firstword.data.corpus import open_corpus
 from firstword.data.index import Entry, Index, build_index, store_facts
 from firstword.data.left_out import LeftOut
 from firstword.data.utterance import Utterance
-from firstword.files import staged
+from firstword.files import corpus_cache, staged
 from firstword.pipeline.run_folder import digest
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
@@ -31,16 +30,17 @@ def prepare(paths: Sequence[Path], valid: Collection[Utterance] | None, select: 
     """`settings` are all that `select` depends on."""
     readings = [open_corpus(path, "train") for path in paths]
     utterances = chain.from_iterable(reading.utterances for reading in readings)
-    name = repr(([str(path.resolve()) for path in paths], settings, valid is None))
-    file = cached_assets_path("firstword", "corpora") / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.sqlite"
+    place = [path.resolve() for path in paths], Path.cwd()  # a list's paths may be relative to either
+    file = corpus_cache((place, settings, valid and digest(valid)), ".sqlite")
     first = [] if file.exists() else list(islice(utterances, KEPT_FROM))
     if not file.exists() and len(first) < KEPT_FROM:
         return _fill(sqlite3.connect(":memory:"), first, valid, select, "")
 
-    stamp = hashlib.sha256(f"{version('firstword')} {Path.cwd()} {digest(valid or ())}".encode(errors="replace"))
+    stamp = hashlib.sha256(version("firstword").encode())
     for part in chain.from_iterable(reading.files for reading in readings):
         status = part.stat() if part.exists() else None
         stamp.update(repr((str(part), status and (status.st_size, status.st_mtime_ns))).encode())
+    file.parent.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(file.with_suffix(".lock")):  # of a machine's processes, one prepares and the others wait
             if file.exists() and (index := Index(sqlite3.connect(file))).facts.stamp == stamp.hexdigest():

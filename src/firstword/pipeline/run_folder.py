@@ -23,6 +23,8 @@ _WORK = ("checkpoints/*/last.safetensors", "teacher", "model", "report.html", "r
 @contextmanager
 def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
     """Hold `out` for the run that `identity` describes: everything that its result depends on."""
+    if not processes.all_agree(identity):
+        raise FirstwordError("the processes differ in their data, teacher or settings; give each machine the same")
     if not processes.is_first():
         processes.meet()
         yield
@@ -39,6 +41,7 @@ def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
             write_text(out / _IDENTITY, json.dumps(identity, indent=1))
         processes.meet()
         yield
+        processes.part()
     finally:
         lock.release()
 

@@ -1,6 +1,7 @@
 # AN4 (letters, numbers and dates; 0.6 hours): the tiny model, within 30 minutes on two cores.
 base: tiny
 tokens: {kind: sentencepiece, size: 128}
+augment: {quiet_share: 0, telephone_share: 0}
 loss: {letter_weight: 0.3}
 distill: {tab_ms: 40}
 decoding: {ctc_weight: 2}  # a decoder trained on so little is weaker than the CTC head

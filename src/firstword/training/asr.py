@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from firstword import processes
 from firstword.data.left_out import LeftOut
 from firstword.data.tokens import Tokenizer
 from firstword.data.utterance import Utterance
@@ -45,10 +46,10 @@ class Recognition:
     ) -> None:
         """`valid` gives each utterance's seconds. Without `streaming`, the model is a teacher. `start` sets weights."""
         self._recipe, self._train, self._valid = recipe, train, valid
-        self._labeller, self._tokens = Labeller(tokenizer, teacher), tokenizer.tokens
-        self._in_loader = (
-            Labeller(tokenizer, teacher.cached_only()) if teacher and recipe.data.workers else self._labeller
-        )
+        self._labeller = self._in_loader = Labeller(tokenizer, teacher, recipe.distill.weight > 0)
+        if teacher and recipe.data.workers:
+            self._in_loader = Labeller(tokenizer, teacher.cached_only(), recipe.distill.weight > 0)
+        self._tokens = tokenizer.tokens
         self._tail_samples = recipe.flush_ms * SAMPLE_RATE // 1000 if streaming else 0
         # A teacher only ever hears single clips, and with full context it learns joined ones much more slowly.
         self._augment = recipe.augment if streaming else recipe.augment.model_copy(update={"join_share": 0})
@@ -81,17 +82,20 @@ class Recognition:
             self.network.norm.fit(torch.cat(features))
 
     def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Batch]]]:
-        recipe, tried = self._recipe, 0
+        recipe, tried, failed = self._recipe, 0, 0
         examples = Examples(self._augment, recipe.seed, recipe.data.workers, share, self._in_loader.batch_if_cached)
         for draw, loaded in examples.load(draws(self._train, recipe.train.batch_seconds, recipe.seed, epoch, batch)):
+            if draw.batch % WINDOW == 0:  # a large corpus's epoch is too long to wait for
+                all_tried, all_failed = processes.total(tried), processes.total(failed)
+                if all_tried >= min(len(self._train), WINDOW // 2) and 2 * all_failed > all_tried:
+                    raise self.left_out.refusal(round(all_failed), round(all_tried))
             if draw.batch == 0:
                 self.left_out.report()
-            elif draw.batch % WINDOW == 0:  # a large corpus's epoch is too long to wait for
-                self.left_out.check(tried)
             parts = [part if isinstance(part, Labelled) else self._labeller.batch(part) for part in loaded]
             tried += sum(len(draw.members[part :: share.parts]) for part in share.own)
             for unusable in (each for part in parts for each in part.unusable):
                 self.left_out.add(*unusable)
+                failed += 1
             yield draw.epoch, draw.batch, [part.batch for part in parts if part.batch]
 
     def validate(self) -> dict[str, float]:

@@ -72,8 +72,9 @@ class Labelled(NamedTuple):
 
 
 class Labeller:
-    def __init__(self, tokenizer: Tokenizer, teacher: TeacherOutputs | None) -> None:
-        self._tokenizer, self._teacher = tokenizer, teacher
+    def __init__(self, tokenizer: Tokenizer, teacher: TeacherOutputs | None, targets: bool = True) -> None:
+        """Without `targets`, the teacher only stands in for missing transcripts."""
+        self._tokenizer, self._teacher, self._targets = tokenizer, teacher, targets
         self.speller = Speller(tokenizer.tokens)
         self._unknown = {index for index, token in enumerate(tokenizer.tokens) if is_unknown(token)}
 
@@ -107,7 +108,7 @@ class Labeller:
         if not allow_unknown and self._unknown.intersection(label):
             return UNKNOWN_TOKENS
         targets = None
-        if self._teacher is not None and heard:
+        if self._teacher is not None and heard and (self._targets or example.utterance.text is None):
             posteriors = self._teacher(example.clip)
             source = retime(best := posteriors.best(), self._teacher.teacher.frame_samples, FRAME_SAMPLES, heard)
             if source is None:
@@ -120,7 +121,9 @@ class Labeller:
         if min(heard, frames) < max(frames_needed(label), 1):
             return TOO_SHORT
         samples = np.pad(example.samples, (0, frames * FRAME_SAMPLES - len(example.samples)))
-        return Row(samples, example.edit or FeatureEdit.none(frames * SUBSAMPLING), label, targets)
+        return Row(
+            samples, example.edit or FeatureEdit.none(frames * SUBSAMPLING), label, targets if self._targets else None
+        )
 
     def in_pairs(self, rows: list[Row], gap_frames: int) -> list[Row]:
         """Join rows two by two. A student that only ever starts from an empty state garbles a stream's later speech."""

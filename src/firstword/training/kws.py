@@ -84,7 +84,7 @@ class _Spotting:
         """On clips mixed once, as for training, from the validation recordings."""
         device = next(self.objective.parameters()).device
         verdicts = torch.cat([self._objective.classify(batch.to(device))[0].cpu() for batch in self._valid])
-        labels = torch.cat([batch.labels for batch in self._valid])
+        labels = torch.cat([batch.labels.cpu() for batch in self._valid])
         error = (verdicts.argmax(1) != labels).float().mean()
         return {"loss": F.cross_entropy(verdicts, labels).item(), "error": error.item()}
 

@@ -142,7 +142,7 @@ class Trainer:
 
     def _restore(self) -> Position:
         at = self._checkpoints.restore(self._model, self._optimizers)
-        if processes.total(at.step) != at.step * processes.state().num_processes:
+        if not processes.all_agree(at.step):
             raise FirstwordError("the processes see different checkpoints; --out must be a folder that all share")
         processes.take_from_first(list(self._model.state_dict().values()))
         at.hardware = self._hardware
@@ -164,9 +164,14 @@ class Trainer:
         self._model.zero_grad()
         means: dict[str, torch.Tensor] = {}
         for part in parts:
-            with self._autocast:
-                losses = self._model(part)
-            (losses["loss"] * (part.size / size)).backward()
+            try:
+                with self._autocast:
+                    losses = self._model(part)
+                (losses["loss"] * (part.size / size)).backward()
+            except torch.OutOfMemoryError as error:
+                raise FirstwordError(
+                    f"{self._name}: out of memory; raise train.accumulate, and it carries on"
+                ) from error
             means = {key: value.detach() * (part.size / own) + means.get(key, 0) for key, value in losses.items()}
         processes.sum_gradients(self._parameters)
         figures = {key: value.item() for key, value in means.items()} if self._update(step) else {}

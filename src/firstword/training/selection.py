@@ -51,7 +51,7 @@ def usable(
                 left_out.add(utterance, UNREADABLE, str(error))
             else:
                 were_cut += 1
-                yield from (Entry(piece, seconds, measured[1], is_piece=True) for piece, seconds in pieces)
+                yield from (Entry(*piece, measured[1], number) for number, piece in enumerate(pieces, start=1))
     left_out.report()
     if were_cut:
         note(f"cut {were_cut} recordings of over {data.max_seconds:g} s at their pauses; the teacher labels the pieces")

@@ -73,9 +73,11 @@ def _header(path: Path, opening: list[str]) -> _Header:
     best = None
     for index, line in enumerate(opening):
         for delimiter in "\t;|,":
-            cells = [cell.strip().strip('"') for cell in line.split(delimiter)]
-            if Path(cells[0]).suffix.lower() in AUDIO_SUFFIXES and len(cells) == 2 and best is None:
-                return _Header(delimiter, ["path", "text"], index)
+            cells = [cell.strip() for cell in _cells(line, delimiter)] or [""]
+            if Path(cells[0]).suffix.lower() in AUDIO_SUFFIXES and len(cells) > 1 and best is None:
+                if len(cells) == 2:
+                    return _Header(delimiter, ["path", "text"], index)
+                raise FirstwordError(f"{path}, line {index + 1}: name its columns in a header, such as `path,text`")
             roles = [_ROLES.get(re.sub(r"\(s\)|[\s_-]", "", cell.lower())) for cell in cells]
             if "path" in roles and (best is None or sum(map(bool, roles)) > sum(map(bool, best[0].roles))):
                 best = _Header(delimiter, roles, index + 1), cells
@@ -89,6 +91,13 @@ def _header(path: Path, opening: list[str]) -> _Header:
         if len(same := [name for name, own in zip(names, header.roles, strict=True) if own == role]) > 1:
             raise FirstwordError(f"{path}, line {header.lines}: {' and '.join(same)} both give the {role}; rename one")
     return header
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
 
 
 def _by_role(cells: list[str], header: _Header, text: str) -> dict[str, str]:

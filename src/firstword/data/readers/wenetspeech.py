@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import ijson
+from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
 from firstword.data.readers.folder import Split
 from firstword.data.readers.listing import Locator
 from firstword.data.utterance import Utterance
+from firstword.files import corpus_cache, write_text
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
 
 NAME = "WenetSpeech.json"
 SUBSETS: dict[Split, set[str]] = {"train": {"L"}, "dev": {"DEV"}, "test": {"TEST_NET", "TEST_MEETING"}}
+_LARGE_BYTES = 10**8
+
+_Row = tuple[str, str, str, float, float]
 
 
 class _Segment(BaseModel):
@@ -31,14 +37,29 @@ class _Audio(BaseModel):
 
 
 def read_wenetspeech(path: Path, subsets: set[str]) -> Iterator[Utterance]:
-    find, seen = Locator(path).find, set()
+    """The small subsets of a large file are kept apart, as finding them takes minutes."""
+    status, find = path.stat(), Locator(path).find
+    rows: Iterable[_Row] = _rows(path, subsets)
+    if status.st_size > _LARGE_BYTES and subsets <= SUBSETS["dev"] | SUBSETS["test"]:
+        kept = corpus_cache((path.resolve(), status.st_size, status.st_mtime_ns, sorted(subsets)), ".json")
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(kept.with_suffix(".lock")):
+            if not kept.exists():
+                write_text(kept, json.dumps(list(rows)))
+        rows = json.loads(kept.read_bytes())
+    for name, audio, text, start_s, end_s in rows:
+        yield Utterance(name, find(audio), text, None, start_s, end_s)
+
+
+def _rows(path: Path, subsets: set[str]) -> Iterator[_Row]:
+    seen = set()
     with path.open("rb") as file:
         try:
             for audio in map(_Audio.model_validate, ijson.items(file, "audios.item", use_float=True)):
                 for each in audio.segments:
                     seen.update(each.subsets)
                     if subsets.intersection(each.subsets):
-                        yield Utterance(each.sid, find(audio.path), each.text, None, each.begin_time, each.end_time)
+                        yield each.sid, audio.path, each.text, each.begin_time, each.end_time
         except (ijson.JSONError, ValidationError) as error:
             problem = first_problem(error) if isinstance(error, ValidationError) else first_line(error)
             raise FirstwordError(f"{path}: not WenetSpeech's JSON, or not all of it ({problem})") from error
