@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel
 
 demo: .venv/train
 	$(BIN)/firstword demo
@@ -16,6 +16,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/dev
+	$(BIN)/python tests/check_wheel.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from audio_kinds import write_kinds
 from helpers import noise, play, text_of
 from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
@@ -19,6 +20,7 @@ from firstword.first_use import Base, cached_folder, is_whole
 from firstword.loading import BUILT_IN
 from firstword.models.attention import Chunking
 from firstword.runtime import bundle
+from firstword.runtime.audio import load_audio
 from firstword.runtime.text import Speller
 from firstword.teachers.parakeet import ParakeetTeacher
 from firstword.teachers.retime import spikes
@@ -99,3 +101,9 @@ def test_ten_minutes_each_of_zeros_dc_and_faint_noise_give_nothing_and_speech_is
     during = en.accept_many(streams, [speech + background[: len(speech)] for background in quiet])
     heard = [text_of(a + b) for a, b in zip(during, en.finish_many(streams), strict=True)]
     assert word_errors([text_of(play(en, speech))] * 3, heard).rate < 0.15
+
+
+def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):
+    text, samples = next((text, samples) for text, samples, _ in sentences if texts_of(en, [samples]) == [text])
+    files = write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max())
+    assert dict(zip(files, texts_of(en, list(map(load_audio, files))), strict=True)) == dict.fromkeys(files, text)

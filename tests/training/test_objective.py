@@ -136,3 +136,10 @@ def test_peak_first_joins_a_students_loss_at_the_ctc_terms_weight():
     weights = {"ctc": 0.3, "attention": 0.7, "distill": 0.2, "peak_first": 1.5}
     assert losses["peak_first"] > 0
     torch.testing.assert_close(losses["loss"], sum(weight * losses[name] for name, weight in weights.items()))
+
+
+def test_some_clips_are_very_quiet_and_some_have_a_telephones_band():
+    varied = [vary_samples(noise(3200), Pacing(1, 0, 0, None), Augment(), np.random.default_rng(n)) for n in range(400)]
+    spectra = np.abs(np.fft.rfft(varied)) ** 2
+    assert np.mean(spectra[:, 1000:].sum(1) < 0.05 * spectra.sum(1)) == pytest.approx(0.1, abs=0.04)
+    assert np.mean(np.std(varied, 1) < 0.01) == pytest.approx(0.075, abs=0.035)
