@@ -16,6 +16,7 @@ from huggingface_hub import snapshot_download
 import firstword
 from firstword.data.corpus import read_corpus
 from firstword.evaluation.decoding import stream_words
+from firstword.evaluation.intervals import paired_difference
 from firstword.evaluation.scoring import word_errors
 from firstword.files import write_text
 from firstword.first_use import Base
@@ -45,9 +46,9 @@ def main(corpus: Path, folder: Path, precision: str | None) -> bool:
         print(f"{name:8} WER {errors[name].rate:.2%} of {errors[name].lengths.sum():,} words")
     if precision:
         return True
-    points = 100 * (errors["int8"].rate - errors["float32"].rate)
-    low, high = errors["int8"].interval_of_difference(errors["float32"])
-    print(f"int8 costs {points:+.2f} points ({100 * low:+.2f} to {100 * high:+.2f})")
+    counts = (errors[name].edits.sum(1)[None] for name in ("int8", "float32"))
+    points, low, high = (100 * share for share in paired_difference(*counts, errors["int8"].lengths))
+    print(f"int8 costs {points:+.2f} points ({low:+.2f} to {high:+.2f})")
     return points <= MOST_POINTS
 
 

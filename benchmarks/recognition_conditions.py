@@ -19,7 +19,8 @@ from scipy import signal
 
 from firstword.data.acoustics import looped, noise_bank, one_of, rms
 from firstword.data.corpus import read_corpus
-from firstword.data.negatives import decoded, read_negatives
+from firstword.data.negatives import read_negatives
+from firstword.data.pieces import decoded
 from firstword.data.utterance import Utterance
 from firstword.evaluation.decoding import stream_words, teacher_words
 from firstword.evaluation.scoring import word_errors

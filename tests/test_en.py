@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from audio_kinds import write_kinds
-from helpers import noise, play, text_of
+from helpers import noise, play, text_of, words_of
 from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
 
@@ -104,6 +104,8 @@ def test_ten_minutes_each_of_zeros_dc_and_faint_noise_give_nothing_and_speech_is
 
 
 def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):
-    text, samples = next((text, samples) for text, samples, _ in sentences if texts_of(en, [samples]) == [text])
+    heard = [(words_of(play(en, samples)), samples) for _, samples, _ in sentences[:8]]
+    words, samples = max(heard, key=lambda pair: min(word.confidence for word in pair[0]))
+    text = " ".join(word.text for word in words)
     files = write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max())
     assert dict(zip(files, texts_of(en, list(map(load_audio, files))), strict=True)) == dict.fromkeys(files, text)

@@ -4,7 +4,8 @@ import pytest
 from firstword.comparison.output import Section, markdown
 from firstword.comparison.recognition import RecognitionStudy
 from firstword.comparison.study import Measured
-from firstword.comparison.summary import paired_difference, summarise
+from firstword.comparison.summary import summarise
+from firstword.evaluation.intervals import paired_difference
 
 LENGTHS = np.full(400, 10)
 HARD = np.random.default_rng(0).integers(0, 8, 400)

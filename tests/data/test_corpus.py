@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
-from firstword.data.corpus import hold_out, read_corpus
+from firstword.data.corpus import read_corpus
+from firstword.data.held_out import hold_out
 from firstword.data.utterance import Utterance
 
 

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
-from firstword.data.corpus import hold_out, read_corpus
+from firstword.data.corpus import read_corpus
+from firstword.data.held_out import hold_out
 from firstword.data.index import Entry, Index, build_index, store_facts
 from firstword.data.utterance import Utterance
 from firstword.pipeline import job, preparation

@@ -16,7 +16,7 @@ from firstword.models.network import Network
 from firstword.pipeline.distill import distill
 from firstword.pipeline.job import Job
 from firstword.teachers.opening import open_teacher
-from firstword.teachers.wenet import Units
+from firstword.teachers.wenet_units import Units
 from firstword.training.recipe_files import load_recipe
 from firstword.training.wenet_start import by_distance, start_from, with_sizes_of
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from firstword.cli.options import Changes, Json, Negatives, Noise, Out, Steps
-from firstword.cli.printing import print_json, print_kws_results
+from firstword.cli.printing import print_run
 
 Train = Annotated[
     list[Path] | None,
@@ -56,12 +56,7 @@ def distill_kws(
     )
     words = None if keywords is None else parse_keywords(keywords)
     job = KwsJob.read(load_kws_recipe(recipe, changes or (), steps), words, sources, out)
-    results = distill_kws(job, teacher)
-    if as_json:
-        print_json({"model": str(out / "model"), "report": str(out / "report.html")} | results.summary())
-    else:
-        print_kws_results(results)
-        print(f"\nmodel:  {out / 'model'}\nreport: {out / 'report.html'}")
+    print_run(out, distill_kws(job, teacher), as_json)
 
 
 def teacher_kws(

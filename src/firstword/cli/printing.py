@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -38,6 +39,16 @@ def print_results(results: Results) -> None:
     if delays := tables.delay_table(results):
         print(f"\n{tables.delay_caption(results)}")
         print_table(delays)
+
+
+def print_run(out: Path, results: Results | KwsResults, as_json: bool) -> None:
+    """How a `distill` of either task ends."""
+    from firstword.evaluation.results import Results
+
+    if as_json:
+        return print_json({"model": str(out / "model"), "report": str(out / "report.html")} | results.summary())
+    print_results(results) if isinstance(results, Results) else print_kws_results(results)
+    print(f"\nmodel:  {out / 'model'}\nreport: {out / 'report.html'}")
 
 
 def print_kws_results(results: KwsResults) -> None:

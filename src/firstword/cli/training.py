@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from firstword.cli.options import Alignments, Changes, Json, Noise, Out, Steps, refuse
-from firstword.cli.printing import print_json, print_results
+from firstword.cli.printing import print_run
 from firstword.runtime.errors import FirstwordError
 
 Train = Annotated[
@@ -59,11 +59,7 @@ def distill_asr(
         if not teacher:
             raise FirstwordError(f"recipe {recipe} converts a model: name it, as in --teacher nvidia/parakeet-ctc-0.6b")
         results = convert(Job.read(settings, train, valid, out, has_teacher=True), teacher, noise or (), alignments)
-    if as_json:
-        print_json({"model": str(out / "model"), "report": str(out / "report.html")} | results.summary())
-    else:
-        print_results(results)
-        print(f"\nmodel:  {out / 'model'}\nreport: {out / 'report.html'}")
+    print_run(out, results, as_json)
 
 
 def teacher_asr(

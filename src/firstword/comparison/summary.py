@@ -7,11 +7,9 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from firstword.comparison.study import Measured
-
-_RESAMPLES = 2000
+from firstword.evaluation.intervals import Difference, paired_difference
 
 
 class Figure(NamedTuple):
@@ -19,14 +17,6 @@ class Figure(NamedTuple):
     spread: float | None
     """The standard deviation over seeds."""
     values: list[float]
-
-
-class Difference(NamedTuple):
-    """This row less the baseline, with the central 95% of it."""
-
-    mean: float
-    low: float
-    high: float
 
 
 class RowSummary(NamedTuple):
@@ -51,14 +41,3 @@ def summarise(title: str, runs: Sequence[Measured], baseline: Sequence[Measured]
         for key in shared
     }
     return RowSummary(title, len(runs), figures, differences)
-
-
-def paired_difference(ours: NDArray[np.int64], theirs: NDArray[np.int64], lengths: NDArray[np.int64]) -> Difference:
-    """From (seeds, utterances) counts. Utterances are resampled in pairs, and each side's seeds by themselves."""
-    rng, rates = np.random.default_rng(0), []
-    for _ in range(_RESAMPLES):
-        times = np.bincount(rng.integers(len(lengths), size=len(lengths)), minlength=len(lengths))
-        own, other = (rng.choice(side @ times, len(side)).mean() for side in (ours, theirs))
-        rates.append((own - other) / max(lengths @ times, 1))
-    mean = (ours.sum(1).mean() - theirs.sum(1).mean()) / max(lengths.sum(), 1)
-    return Difference(float(mean), *np.percentile(rates, [2.5, 97.5]).tolist())

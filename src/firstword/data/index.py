@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from firstword.data.corpus import SPEAKERS_TO_SPARE_ONE, held_groups
+from firstword.data.held_out import SPEAKERS_TO_SPARE_ONE, held_groups
 from firstword.data.utterance import Utterance
 
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import WordEnd, alignments_for
 from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.pieces import equal_pieces
 from firstword.data.readers.folder import Split
 from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.progress import note, track
-from firstword.runtime.audio import duration_s, joined
+from firstword.runtime.audio import duration_s
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import Samples
 
 _LONGEST_PIECE_S = 60.0
 
@@ -58,15 +56,6 @@ def read_negatives(
     return pieces
 
 
-def equal_pieces(utterance: Utterance, end_s: float, longest_s: float) -> Iterator[tuple[Utterance, float]]:
-    count = math.ceil((end_s - utterance.start_s) / longest_s)
-    for index in range(count):
-        seconds = (end_s - utterance.start_s) / count
-        start_s = utterance.start_s + index * seconds
-        piece = replace(utterance, start_s=start_s, end_s=start_s + seconds)
-        yield piece if count > 1 else utterance, seconds
-
-
 def piece_alignments(pieces: Collection[Utterance], ctm: Path) -> dict[Utterance, list[WordEnd]]:
     """The aligned words that end in each piece, timed from its start. `pieces` are all that were read, in order."""
     firsts = {(piece.id, piece.path): piece for piece in reversed(list(pieces))}
@@ -77,24 +66,3 @@ def piece_alignments(pieces: Collection[Utterance], ctm: Path) -> dict[Utterance
         ends = (word._replace(end_s=word.end_s - offset_s) for word in words[piece.id, piece.path] if word.end_s)
         aligned[piece] = [word for word in ends if 0 < (word.end_s or 0) <= _LONGEST_PIECE_S]
     return aligned
-
-
-def at_most(pieces: Mapping[Utterance, float], hours: float) -> dict[Utterance, float]:
-    """A seeded choice of them, in their own order."""
-    chosen, seconds = set(), 0.0
-    for piece in random.Random(0).sample(list(pieces), len(pieces)):
-        if seconds < hours * 3600:
-            chosen.add(piece)
-            seconds += pieces[piece]
-    return {piece: length for piece, length in pieces.items() if piece in chosen}
-
-
-def decoded(pieces: Collection[Utterance], purpose: str) -> Iterator[tuple[Utterance, Samples]]:
-    """Each piece that decodes, with its samples. The others are counted."""
-    left_out = LeftOut(purpose, len(pieces))
-    for piece in pieces:
-        try:
-            yield piece, joined(piece.blocks())
-        except FirstwordError as error:
-            left_out.add(piece, UNREADABLE, str(error))
-    left_out.report()

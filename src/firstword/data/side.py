@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.data.acoustics import noise_bank
-from firstword.data.negatives import at_most, decoded
+from firstword.data.pieces import at_most, decoded
 from firstword.data.recordings import Recording
 from firstword.data.utterance import Utterance
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.data.ctm import WordEnd
-from firstword.data.negatives import decoded
+from firstword.data.pieces import decoded
 from firstword.data.spans import find_dips
 from firstword.data.utterance import Utterance
 from firstword.progress import track

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.data.acoustics import faded, looped, one_of, rms
-from firstword.data.negatives import decoded
+from firstword.data.pieces import decoded
 from firstword.data.recordings import Recording
 from firstword.data.utterance import Utterance
 from firstword.runtime.samples import SAMPLE_RATE, Samples

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from firstword.data.corpus import hold_out, read_corpus
+from firstword.data.corpus import read_corpus
 from firstword.data.ctm import alignments_for
+from firstword.data.held_out import hold_out
 from firstword.data.negatives import read_negatives
 from firstword.data.recordings import load_recordings
 from firstword.data.side import Side

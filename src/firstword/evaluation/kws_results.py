@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.data.keywords import class_index
-from firstword.data.negatives import decoded
+from firstword.data.pieces import decoded
 from firstword.data.utterance import Utterance
 from firstword.evaluation.continuous import StreamRun, Tally
 from firstword.evaluation.intervals import count_interval, share_interval

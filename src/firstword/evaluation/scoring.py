@@ -30,10 +30,6 @@ class Errors:
     def interval(self) -> tuple[float, float]:
         return _bootstrap(self.edits.sum(1), self.lengths)
 
-    def interval_of_difference(self, other: Errors) -> tuple[float, float]:
-        """For this rate less that of another model on the same utterances, which are resampled in pairs."""
-        return _bootstrap(self.edits.sum(1) - other.edits.sum(1), self.lengths)
-
     def details(self) -> dict[str, Any]:
         substitutions, deletions, insertions = self.edits.sum(0).tolist()
         return {

@@ -14,18 +14,18 @@ from torch import Tensor
 from firstword import processes
 from firstword.data.acoustics import coloured_noises, noise_bank
 from firstword.data.ctm import alignments_for
-from firstword.data.negatives import at_most, decoded, read_negatives
+from firstword.data.negatives import read_negatives
+from firstword.data.pieces import at_most, decoded
 from firstword.data.utterance import Utterance
 from firstword.evaluation.report import write_report
 from firstword.evaluation.results import Results, evaluate
 from firstword.export.adapters import converted_network, read_adapters, save_adapters
-from firstword.export.bundle import write_manifest
 from firstword.export.converted import describe, write_bundle
 from firstword.files import file_sha256, staged
 from firstword.loading import source_folder
 from firstword.models.parakeet import Streaming
 from firstword.pipeline.job import Job
-from firstword.pipeline.precision import choose_precision, measure_precisions
+from firstword.pipeline.precision import record_precisions
 from firstword.pipeline.provenance import how_made
 from firstword.pipeline.run_folder import digest
 from firstword.progress import note
@@ -126,6 +126,4 @@ def _export(
     write_bundle(stage, network, manifest, recipe.export.float32)
     (stage / bundle.CURVES).write_text(json.dumps({"student": position.curves}), encoding="utf-8")
     if recipe.export.float32:
-        measured = measure_precisions(stage, list(job.valid), outputs)
-        chosen = {"precision": choose_precision(measured), "made": made | {"precisions": measured}}
-        write_manifest(stage, manifest.model_copy(update=chosen))
+        record_precisions(stage, list(job.valid), outputs)

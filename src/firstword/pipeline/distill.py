@@ -14,10 +14,10 @@ from firstword.data.ctm import alignments_for
 from firstword.data.utterance import Utterance
 from firstword.evaluation.report import write_report
 from firstword.evaluation.results import Results, evaluate
-from firstword.export.bundle import describe, write_bundle, write_manifest
+from firstword.export.bundle import describe, write_bundle
 from firstword.files import staged, user_path
 from firstword.pipeline.job import Job
-from firstword.pipeline.precision import choose_precision, measure_precisions
+from firstword.pipeline.precision import record_precisions
 from firstword.pipeline.provenance import how_made, identity_of
 from firstword.pipeline.teacher import ensure_teacher
 from firstword.progress import note
@@ -101,9 +101,7 @@ def _make_student(job: Job[Recipe], outputs: TeacherOutputs | None, start: Wenet
     with staged(job.out / "model") as stage:
         write_bundle(stage, task.network, manifest, calibration_speech(job))
         (stage / bundle.CURVES).write_text(json.dumps(curves), encoding="utf-8")
-        measured = measure_precisions(stage, list(job.valid), outputs)
-        chosen = {"precision": choose_precision(measured), "made": made | {"precisions": measured}}
-        write_manifest(stage, manifest.model_copy(update=chosen))
+        record_precisions(stage, list(job.valid), outputs)
 
 
 def calibration_speech(job: Job[Recipe]) -> list[Samples]:

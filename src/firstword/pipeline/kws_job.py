@@ -15,7 +15,7 @@ from firstword.data import download
 from firstword.data.ctm import WordEnd
 from firstword.data.keywords import parse_keywords
 from firstword.data.mixing import Mixer
-from firstword.data.negatives import at_most
+from firstword.data.pieces import at_most
 from firstword.data.published import corpus_paths
 from firstword.data.side import Side
 from firstword.data.speech import Speech

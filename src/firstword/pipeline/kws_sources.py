@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firstword.data import download
-from firstword.data.corpus import hold_out
 from firstword.data.ctm import WordEnd
+from firstword.data.held_out import hold_out
 from firstword.data.keywords import Words, check_counts, protocol_clips, read_words
-from firstword.data.negatives import at_most, piece_alignments, read_negatives
+from firstword.data.negatives import piece_alignments, read_negatives
+from firstword.data.pieces import at_most
 from firstword.data.readers.folder import Split
 from firstword.data.recordings import load_recordings
 from firstword.data.side import Side

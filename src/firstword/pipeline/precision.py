@@ -8,8 +8,9 @@ from pathlib import Path
 from firstword.data.utterance import Utterance
 from firstword.evaluation.results import evaluate
 from firstword.evaluation.speed import measure_speed
+from firstword.export.bundle import write_manifest
 from firstword.progress import note
-from firstword.runtime.bundle import ENCODERS, Precision
+from firstword.runtime.bundle import ENCODERS, Precision, read_manifest
 from firstword.runtime.recognizer import Recognizer
 from firstword.teachers.cache import TeacherOutputs
 
@@ -18,7 +19,14 @@ Measured = dict[Precision, dict[str, float]]
 _ALLOWED_POINTS, _ALLOWED_SHARE = 0.005, 0.05
 
 
-def measure_precisions(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs | None) -> Measured:
+def record_precisions(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs | None) -> None:
+    """In the manifest of a bundle that is being made."""
+    manifest, measured = read_manifest(folder), _measure(folder, valid, teacher)
+    chosen = {"precision": choose_precision(measured), "made": manifest.made | {"precisions": measured}}
+    write_manifest(folder, manifest.model_copy(update=chosen))
+
+
+def _measure(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs | None) -> Measured:
     if any(utterance.text is not None for utterance in valid):
         teacher = None  # it is wanted only in place of transcripts
     measured: Measured = {}

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from firstword.data.index import Entry
 from firstword.data.left_out import UNREADABLE, LeftOut
-from firstword.data.negatives import equal_pieces
 from firstword.data.pauses import cut_at_pauses
+from firstword.data.pieces import equal_pieces
 from firstword.data.utterance import Utterance
 from firstword.progress import note, track
 from firstword.runtime.audio import Member, duration_s
