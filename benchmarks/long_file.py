@@ -6,7 +6,6 @@ It needs 115 MB of temporary space for each hour, and exits with 1 if a target i
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -20,15 +19,20 @@ from firstword.demo import CORPUS
 from firstword.runtime.audio import load_audio
 
 MOST_GROWTH, MOST_SLOWING, MOST_HELP_S = 0.05, 0.25, 0.3
+# A child's ru_maxrss starts from its parent's, so the child reports its own peak.
+MEASURED = """import atexit, sys, time
+peak_kb = lambda: open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+atexit.register(lambda: print(time.process_time(), peak_kb(), file=sys.stderr))
+from firstword.cli.main import main
+main()"""
 
 
 def run(*arguments: object) -> tuple[float, float]:
     """Seconds of CPU, and peak MB."""
-    command = [Path(sys.executable).with_name("firstword"), *map(str, arguments)]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit("firstword failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
+    seconds, peak_kb = map(float, done.stderr.split()[-2:])
+    return seconds, peak_kb * 1024 / 1e6
 
 
 def main(recogniser: str, hours: int, scratch: Path) -> bool:

@@ -20,6 +20,8 @@ from firstword.models.config import ParakeetConfig
 from firstword.models.parakeet import Streaming
 from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
+from firstword.training.convert_recipe import ConvertRecipe
+from firstword.training.kws_recipe import KwsRecipe
 from firstword.training.recipe_files import load_asr_recipe, load_kws_recipe
 
 
@@ -29,16 +31,15 @@ def test_a_built_in_model_is_small_calibrated_credited_and_made_by_its_recipe(na
     assert sum(file.stat().st_size for file in model.folder.iterdir()) <= 250_000
     assert model.manifest.warning is None
     assert (model.folder / "README.md").is_file()
-    recipe = load_kws_recipe(name).model_dump(mode="json", exclude={"data": {"workers"}, "teacher": {"model"}})
-    assert model.manifest.made["recipe"] == recipe
-    assert model.manifest.licences == recipe["licences"] != []
+    assert KwsRecipe.model_validate(model.manifest.made["recipe"]) == load_kws_recipe(name)
+    assert model.manifest.licences == load_kws_recipe(name).licences != []
 
 
 def test_en_is_small_credited_made_by_its_recipe_and_fits_its_base():
     folder = BUILT_IN / "en"
     manifest, base = bundle.read_manifest(folder), Base.model_validate_json((folder / bundle.BASE).read_bytes())
     assert sum(file.stat().st_size for file in folder.iterdir()) <= 30_000_000
-    assert manifest.made["recipe"] == load_asr_recipe("en", ["adapters.start=quick"]).model_dump(mode="json")
+    assert ConvertRecipe.model_validate(manifest.made["recipe"]) == load_asr_recipe("en", ["adapters.start=quick"])
     assert base.repo == manifest.made["teacher"]["name"]
     assert base.files["model.safetensors"].bytes > 4 * 0.99 * manifest.parameters
     for credit in "NVIDIA", "LibriSpeech", "CC BY 4.0":

@@ -39,6 +39,7 @@ job = Job.read(recipe, [Path(audio)], Path(audio), Path(out), has_teacher=False)
 task = asr.Recognition(recipe, job.corpus.train, job.valid, job.learn_tokens())
 if rank:
     batches.Labeller.row = lambda *_: batches.TOO_SHORT
+    task.left_out.total = 100  # or in time it would have met most of the seven, and stop the run
 loop.Trainer._settle = lambda *_: None
 before = task.network.head.weight.detach().clone()
 position = task.fit("student", recipe.train, Path(out))

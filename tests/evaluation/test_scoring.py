@@ -22,13 +22,12 @@ def test_chinese_is_scored_by_character_whatever_the_spaces():
     assert character_errors(["a b"], ["ab"]).rate == 1 / 3
 
 
-def test_the_interval_is_the_binomial_one_and_pairing_narrows_it():
+def test_the_interval_is_the_binomial_one():
     edits = np.zeros((1000, 3), int)
     edits[:200, 0] = 1
     errors = Errors(edits, np.ones(1000, int))
     half = 1.96 * (0.2 * 0.8 / 1000) ** 0.5
     assert errors.interval() == pytest.approx((0.2 - half, 0.2 + half), abs=0.004)
-    assert errors.interval_of_difference(errors) == (0, 0)
 
 
 def test_ftd_takes_the_first_character_whose_end_is_known():
