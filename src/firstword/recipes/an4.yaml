@@ -3,7 +3,7 @@ base: tiny
 tokens: {kind: sentencepiece, size: 128}
 augment: {quiet_share: 0, telephone_share: 0}
 loss: {letter_weight: 0.3}
-distill: {tab_ms: 40}
+distill: {tab_ms: 160}
 decoding: {ctc_weight: 2}  # a decoder trained on so little is weaker than the CTC head
 teacher: {steps: 1500}
 train: {steps: 2500}
