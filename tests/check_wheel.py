@@ -1,6 +1,6 @@
 """Installs firstword as a user would, in a new environment outside the checkout, and tries it there.
 
-    python tests/check_wheel.py [--source git+file:///path] [--demo]
+    python tests/check_wheel.py [--source git+file://localhost/path] [--demo]
 
 With no --source it builds the wheel. --demo adds the extras and a short demo, which takes some minutes more.
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from audio_kinds import write_kinds
+from audio_kinds import ENCODED, encode, write_kinds
 from helpers import noise, play, text_of, words_of
 from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
@@ -29,6 +29,7 @@ pytestmark = pytest.mark.skipif(
     not is_whole(cached_folder(BUILT_IN / "en")),
     reason="the tests do not download en; `firstword bench en` builds it",
 )
+LOSSY = ("8 bits.wav", "16 bits, 8 kHz.wav", "mu-law.wav")
 
 
 @pytest.fixture(scope="module")
@@ -107,5 +108,17 @@ def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):
     heard = [(words_of(play(en, samples)), samples) for _, samples, _ in sentences[:8]]
     words, samples = max(heard, key=lambda pair: min(word.confidence for word in pair[0]))
     text = " ".join(word.text for word in words)
-    files = write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max())
+    files = [file for file in write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max()) if file.name not in LOSSY]
     assert dict(zip(files, texts_of(en, list(map(load_audio, files))), strict=True)) == dict.fromkeys(files, text)
+
+
+def test_files_of_8_bits_or_8_khz_cost_few_errors(en, sentences, tmp_path):
+    """They lose part of the sound, so single words change, for better and for worse."""
+    texts, clips = [text for text, _, _ in sentences], [0.7 * each / np.abs(each).max() for _, each, _ in sentences]
+    clean = word_errors(texts, texts_of(en, clips)).rate
+    for name in LOSSY:
+        saved = []
+        for clip in clips:
+            encode(tmp_path / name, clip, *ENCODED[name])
+            saved.append(load_audio(tmp_path / name))
+        assert word_errors(texts, texts_of(en, saved)).rate < clean + 0.04, name
