@@ -92,7 +92,7 @@ def test_connections_of_both_protocols_share_a_step_and_a_file_does_not_hold_up_
     assert sum(map(sum, steps)) == 2**19 + 640 + 2000
     assert max(map(sum, steps)) <= 10 * 640
     assert sum(map(len, steps[:2])) >= 4
-    assert all(len(step) == 1 for step in steps[2:])
+    assert all(len(step) == 1 for step in steps[2:] if step)  # a hang-up may add a step that only ends its stream
 
 
 def test_audio_past_the_queues_limit_is_left_unread(own):
