@@ -3,13 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint wheel
+.PHONY: demo test test-arm lint wheel
 
 demo: .venv/train
 	$(BIN)/firstword demo
 
 test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-arm: .venv/dev .venv/arm/python
+	FIRSTWORD_TEST_ARM=$(CURDIR)/.venv/arm/python $(BIN)/pytest tests/runtime/test_instructions.py -k emulated
+
+.venv/arm/python: | .venv/dev
+	rm -rf $(@D) && mkdir $(@D) && tests/arm_python.sh $(@D)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,9 +1,10 @@
-"""What int8 costs the built-in `en` in word errors, against the same weights in float32.
+"""What rounding its weights costs the built-in `en` in word errors.
 
-    python benchmarks/int8_cost.py CORPUS FOLDER [--precision int8|float32]
+    python benchmarks/int8_cost.py CORPUS FOLDER [--weights 8 6]
 
-FOLDER gets a float32 build (3 GB) and each precision's transcripts, so a stopped run carries on. With --precision,
-only that one is decoded, so that two cores can share the work. It exits with 1 if the target is missed.
+Each kind of weights (float32, 8 or 6 bits) is compared with the first. FOLDER gets a build of each, of up to 3 GB, and
+its transcripts; so a stopped run carries on, and two cores can each be given one kind. It exits with 1 if the target
+is missed.
 """
 
 import argparse
@@ -22,39 +23,39 @@ from firstword.files import write_text
 from firstword.first_use import Base
 from firstword.loading import BUILT_IN
 from firstword.pipeline.rebuild import rebuild
+from firstword.training.convert_recipe import ConvertExport
 
-MOST_POINTS = 0.5
+MOST_POINTS = 0.2
+EXPORTS = {"float32": ConvertExport(float32=True), "8": ConvertExport(weight_bits=8), "6": ConvertExport(weight_bits=6)}
 
 
-def load(precision: str, folder: Path):
-    if precision == "int8":
-        return firstword.load("en")
+def load(kind: str, folder: Path):
     base = Base.model_validate_json((BUILT_IN / "en" / "base.json").read_bytes())
     weights = snapshot_download(base.repo, revision=base.revision, allow_patterns=list(base.files))
-    rebuild(BUILT_IN / "en", Path(weights), folder / "model", float32=True)
-    return firstword.load(folder / "model", precision="float32")
+    rebuild(BUILT_IN / "en", Path(weights), folder / kind, EXPORTS[kind])
+    return firstword.load(folder / kind, precision="float32" if kind == "float32" else "int8")
 
 
-def main(corpus: Path, folder: Path, precision: str | None) -> bool:
-    utterances, errors = read_corpus(corpus, "dev"), {}
+def main(corpus: Path, folder: Path, weights: list[str]) -> bool:
+    utterances, errors, met = read_corpus(corpus, "dev"), [], True
     folder.mkdir(parents=True, exist_ok=True)
-    for name in [precision] if precision else ["float32", "int8"]:
-        if not (kept := folder / f"{name}.json").exists():
-            heard = stream_words(load(name, folder), utterances)
+    for kind in weights:
+        if not (kept := folder / f"{corpus.name}-{kind}.json").exists():
+            heard = stream_words(load(kind, folder), utterances)
             write_text(kept, json.dumps([" ".join(word.text for word in words) for words in heard]))
-        errors[name] = word_errors([utterance.text for utterance in utterances], json.loads(kept.read_text()))
-        print(f"{name:8} WER {errors[name].rate:.2%} of {errors[name].lengths.sum():,} words")
-    if precision:
-        return True
-    counts = (errors[name].edits.sum(1)[None] for name in ("int8", "float32"))
-    points, low, high = (100 * share for share in paired_difference(*counts, errors["int8"].lengths))
-    print(f"int8 costs {points:+.2f} points ({low:+.2f} to {high:+.2f})")
-    return points <= MOST_POINTS
+        errors.append(word_errors([utterance.text for utterance in utterances], json.loads(kept.read_text())))
+        print(f"{kind:8} WER {errors[-1].rate:.2%} of {errors[-1].lengths.sum():,} words")
+    for kind, rounded in zip(weights[1:], errors[1:], strict=True):
+        counts = (each.edits.sum(1)[None] for each in (rounded, errors[0]))
+        points, low, high = (100 * share for share in paired_difference(*counts, rounded.lengths))
+        print(f"{kind} costs {points:+.2f} points ({low:+.2f} to {high:+.2f}) against {weights[0]}")
+        met &= points <= MOST_POINTS
+    return met
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--precision", choices=["int8", "float32"])
+    parser.add_argument("--weights", nargs="+", choices=list(EXPORTS), default=["8", "6"])
     sys.exit(not main(**vars(parser.parse_args())))

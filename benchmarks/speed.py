@@ -62,7 +62,7 @@ def build(folder: Path) -> None:
     tokens = ["<blk>", *(chr(0x4E00 + index) for index in range(TOKENS - 1))]
     manifest = describe(network, tokens, recipe.streaming.chunking, recipe.flush_ms, recipe.decoding, {})
     with staged(folder / "model") as stage:
-        write_bundle(stage, network, manifest, [SPEECH])
+        write_bundle(stage, network, manifest)
     export_sherpa(folder / "model", folder / "sherpa")
 
 

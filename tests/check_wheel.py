@@ -51,7 +51,8 @@ def main(source: str | None, demo: bool, folder: Path) -> None:
         audio.writeframes(bytes(32000))
     for model in "computer", "commands":
         assert '"detections": []' in run(firstword, "spot", "a.wav", "--model", model, "--json")
-    assert '"text": ' in run(firstword, "transcribe", "a.wav", "--model", ROOT / "tests/stored/model", "--json")
+    assert '"text": ' in run(firstword, "transcribe", "a.wav", "--model", ROOT / "tests/stored/0.4.0/student", "--json")
+    assert '"engine": "compiled"' in run(firstword, "bench", "computer", "--steps", 1, "--json")
     assert "609389569" in run(firstword, "info", "en")
     assert "[train]" in run(firstword, "demo", succeeds=False)
     assert "[serve]" in run(firstword, "serve", "--model", "computer", succeeds=False)

@@ -23,18 +23,25 @@ from helpers import (
 )
 from hypothesis import settings
 from parakeets import MINIATURE, save_parakeet
+from skips import NO_SPEECH
 
 import firstword
 from firstword.data import download
 from firstword.data.corpus import read_corpus
 from firstword.demo import TEST
 from firstword.demo.keywords import KEYWORDS, cut_words
+from firstword.export.bundle import write_bundle, write_manifest
+from firstword.export.spotter import write_spotter
+from firstword.models.causal_cnn import StudentConfig, make_student
+from firstword.models.config import NetworkConfig
+from firstword.runtime.bundle import AsrManifest, KwsManifest
+from firstword.weights import load_network, load_weights
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 SPEECH = Path(os.environ.get("FIRSTWORD_TEST_SPEECH", Path(__file__).parents[2] / "shared" / "data"))
-
+TRAINED = Path(__file__).parent / "stored" / "trained"
 
 _SHARED = "demo", "conversion", "speech"
 
@@ -57,8 +64,18 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def bundle(demo):
-    return Path(demo["model"])
+def demo_run(demo):
+    """The folder of the demo's recogniser, with its teacher and report. No test may need exact words from it."""
+    return Path(demo["model"]).parent
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    """The stored student of an earlier demo, exported afresh."""
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    manifest = AsrManifest.model_validate_json((TRAINED / "student.json").read_bytes())
+    write_bundle(folder, load_network(NetworkConfig(**manifest.network), TRAINED / "student.safetensors"), manifest)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +85,7 @@ def model(bundle):
 
 @pytest.fixture(scope="session")
 def clips(model, bundle):
-    """(utterance, samples) for the demo's test sentences that its student gets right, those it is surest of first.
+    """(utterance, samples) for the demo's test sentences that the stored student gets right, its surest first.
 
     Tests of the runtime use these, so that they do not turn on a near tie in a small model.
     """
@@ -89,13 +106,22 @@ def clips(model, bundle):
 
 
 @pytest.fixture(scope="session")
-def spotter(demo):
-    return firstword.load(demo["keywords"]["model"])
+def spotter(tmp_path_factory):
+    """The stored spotter of an earlier demo, exported afresh."""
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    manifest = KwsManifest.model_validate_json((TRAINED / "spotter.json").read_bytes())
+    student = make_student(
+        StudentConfig(**manifest.network), 2 + len(manifest.keywords), manifest.timing.left_context_ms
+    )
+    load_weights(student, TRAINED / "spotter.safetensors")
+    write_spotter(folder, student, manifest.keywords, {})
+    write_manifest(folder, manifest)
+    return firstword.load(folder)
 
 
 @pytest.fixture(scope="session")
 def spoken(spotter):
-    """(keyword, samples) for the demo's test keywords, those that its spotter is surest of first."""
+    """(keyword, samples) for the demo's test keywords, those that the stored spotter is surest of first."""
 
     def sureness(pair):
         peaks = []
@@ -132,7 +158,7 @@ def corpus(tmp_path_factory):
 def speech(tmp_path_factory):
     """Real speech, in its publishers' layouts."""
     if not (SPEECH / "unpack").is_file():
-        pytest.skip("real speech is not part of the repository; FIRSTWORD_TEST_SPEECH names the folder of archives")
+        pytest.skip(NO_SPEECH)
     folder = tmp_path_factory.mktemp("speech")
     names = ["aishell", "alignments", "librispeech-dev", "wake-words", "wenet-checkpoints"]
     subprocess.run([sys.executable, SPEECH / "unpack", folder, *names], check=True, capture_output=True)

@@ -16,13 +16,16 @@ from firstword.cli.main import app
 from firstword.data.corpus import read_corpus
 from firstword.demo import TRAIN
 from firstword.demo.keywords import cut_words
-from firstword.export.bundle import describe, write_bundle
+from firstword.export.bundle import describe, write_bundle, write_manifest
+from firstword.export.lowering import lowered
+from firstword.export.packed import packed_tensors
 from firstword.models.attention import Chunking
 from firstword.models.causal_cnn import make_student
 from firstword.models.config import DecoderConfig, EncoderConfig, NetworkConfig
 from firstword.models.frontend import with_margins
 from firstword.models.network import Network
-from firstword.runtime.bundle import Decoding
+from firstword.runtime.bundle import PACKED, Decoding
+from firstword.runtime.packed import write_packed
 from firstword.training.recipe_files import load_kws_recipe
 
 FIRSTWORD = str(Path(sys.executable).with_name("firstword"))
@@ -72,8 +75,25 @@ def write_random_bundle(folder):
     network.head.bias.data -= torch.from_numpy(masked_pass(network, noise(32000), Chunking(4, 8)).mean(0))
     network.head.bias.data -= network.head.bias.data.mean()  # no token leads, so the best one keeps changing
     tokens = ["<blk>", "<unk>", "▁", *"abcdef", *"你好吗"]
-    write_bundle(folder, network, describe(network, tokens, Chunking(4, 8), 160, Decoding(), {}), [noise(16000)])
+    write_bundle(folder, network, describe(network, tokens, Chunking(4, 8), 160, Decoding(), {}))
     return network
+
+
+def write_packed_student(folder, chunking, weight_bits=8, **sizes):
+    """A bundle with no graphs, which only the compiled engine can run."""
+    network = random_network(classes=131, decoder_blocks=0, **sizes)
+    tokens = ["<blk>", *(chr(0x4E00 + index) for index in range(130))]
+    folder.mkdir(exist_ok=True)
+    write_manifest(folder, describe(network, tokens, chunking, 0, Decoding(), {}))
+    tensors = packed_tensors(lowered(network, chunking, weight_bits))
+    write_packed(folder / PACKED, {name: tensor.numpy() for name, tensor in tensors.items()}, weight_bits)
+    return network
+
+
+def relative_error(got, expected):
+    """The worst frame's."""
+    centred = expected - expected.mean(1, keepdims=True)
+    return (np.linalg.norm(got - expected, axis=1) / np.linalg.norm(centred, axis=1)).max()
 
 
 def random_student(kind, past_ms=1200):

@@ -9,13 +9,14 @@ from audio_kinds import ENCODED, encode, write_kinds
 from helpers import noise, play, text_of, words_of
 from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
+from skips import NO_BASE_WEIGHTS, NO_EN
 
 import firstword
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
 from firstword.evaluation.scoring import word_errors
 from firstword.export.adapters import converted_network, read_adapters
-from firstword.export.converted import write_bundle
+from firstword.export.bundle import write_bundle
 from firstword.first_use import Base, cached_folder, is_whole
 from firstword.loading import BUILT_IN
 from firstword.models.attention import Chunking
@@ -27,7 +28,7 @@ from firstword.teachers.retime import spikes
 
 pytestmark = pytest.mark.skipif(
     not is_whole(cached_folder(BUILT_IN / "en")),
-    reason="the tests do not download en; `firstword bench en` builds it",
+    reason=NO_EN,
 )
 LOSSY = ("8 bits.wav", "16 bits, 8 kHz.wav", "mu-law.wav")
 
@@ -68,7 +69,7 @@ def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path):
     """FAULTS 2, over six times the left context. `en` has no float32 graph, so one is exported here."""
     base = Base.model_validate_json((BUILT_IN / "en" / bundle.BASE).read_bytes())
     if not (weights := try_to_load_from_cache(base.repo, "model.safetensors", revision=base.revision)):
-        pytest.skip("the base weights are no longer in the cache")
+        pytest.skip(NO_BASE_WEIGHTS)
     adapters = read_adapters(en.folder / bundle.ADAPTERS)
     network = converted_network(ParakeetTeacher(str(Path(weights).parent)).network, Chunking(2, 64, 2), 32, adapters)
     audio = np.concatenate([samples for _, samples, _ in sentences])[: 200 * 2560]

@@ -1,20 +1,33 @@
-"""What users stored with release 0.3 must open in every later one. The files in `stored` are never made again."""
+"""What users stored with a release must open in every later one. The files in `stored` are never made again."""
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
 import soundfile
+import torch
 from helpers import invoke, noise
 
 import firstword
 from firstword import FirstwordError
+from firstword.export.bundle import write_rechunked
+from firstword.models.config import EncoderConfig, ParakeetConfig
+from firstword.pipeline.rebuild import rebuild
+from firstword.runtime.bundle import PACKED, read_manifest
+from firstword.teachers.classifier import load_classifier
 from firstword.teachers.opening import open_teacher
+from firstword.teachers.parakeet import ParakeetTeacher
+from firstword.training.convert_recipe import ConvertExport
 
 STORED = Path(__file__).parent / "stored"
+_TIME = np.arange(25600)
+AUDIO = ((np.sin(_TIME**2 / 45000) / 9 + _TIME**2 % 101 / 3000) * (_TIME // 1500 % 3 + 0.1) / 2).astype(np.float32)
+EXPECTED = json.loads((STORED / "0.4.0/expected.json").read_text())
 
 
 def write_corpus(folder):
@@ -26,27 +39,95 @@ def write_corpus(folder):
 
 
 def test_a_bundle_and_a_teacher_of_format_1_give_what_they_gave():
-    expected, squares = json.loads((STORED / "expected.json").read_text()), np.arange(6400) ** 2
+    expected, squares = json.loads((STORED / "0.3.0/expected.json").read_text()), np.arange(6400) ** 2
     audio = (np.sin(squares / 4500) / 9 + squares % 101 / 3000).astype(np.float32)
     for precision, tolerance in ("float32", 1e-3), ("int8", 0.1):
-        got = firstword.load(STORED / "model", precision=precision).engine.run_clips(audio[None])[0][0]
+        got = firstword.load(STORED / "0.3.0/model", precision=precision).engine.run_clips(audio[None])[0][0]
         np.testing.assert_allclose(got, expected["student"], atol=tolerance)
-    teacher = open_teacher(STORED / "teacher")
+    teacher = open_teacher(STORED / "0.3.0/teacher")
     np.testing.assert_allclose(teacher.log_probs(audio), expected["teacher"], atol=1e-3)
-    assert teacher.fingerprint == firstword.load(STORED / "model").manifest.made["teacher"]["fingerprint"]
+    assert teacher.fingerprint == firstword.load(STORED / "0.3.0/model").manifest.made["teacher"]["fingerprint"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "engine", "tolerance"),
+    [
+        ("student", {"precision": "float32"}, "onnx", 1e-3),
+        ("student", {}, "compiled", 0.06),
+        ("student", {"compiled": False}, "onnx", 0.1),
+        ("converted", {}, "compiled", 0.06),
+        ("converted", {"compiled": False}, "onnx", 0.06),
+    ],
+)
+def test_a_recogniser_with_packed_weights_gives_what_it_gave(name, options, engine, tolerance):
+    model = firstword.load(STORED / "0.4.0" / name, **options)
+    assert model.engine.name == engine
+    np.testing.assert_allclose(model.engine.run_clips(AUDIO[None])[0][0], EXPECTED[name], atol=tolerance)
+
+
+def test_a_students_own_weights_still_export_and_give_the_same_whole_numbers(tmp_path):
+    write_rechunked(tmp_path, STORED / "0.4.0/student", 80, None)
+    got = firstword.load(tmp_path, precision="float32").engine.run_clips(AUDIO[None])[0][0]
+    np.testing.assert_allclose(got, EXPECTED["student"], atol=1e-3)
+    new, old = (safetensors.numpy.load_file(folder / PACKED) for folder in (tmp_path, STORED / "0.4.0/student"))
+    assert set(old) - set(new) == {"front.basis"}  # the engine has its own Fourier transform
+    for name, tensor in new.items():
+        np.testing.assert_allclose(tensor, old[name], rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+def test_adapters_and_their_base_weights_build_the_same_model_again(tmp_path):
+    rebuild(STORED / "0.4.0/converted", STORED / "0.4.0/parakeet", tmp_path / "model", ConvertExport(float32=True))
+    got = firstword.load(tmp_path / "model", precision="float32").engine.run_clips(AUDIO[None])[0][0]
+    np.testing.assert_allclose(got, EXPECTED["converted"], atol=1e-3)
+
+
+def test_a_parakeet_keeps_its_fingerprint_and_its_outputs():
+    teacher, converted = ParakeetTeacher(str(STORED / "0.4.0/parakeet")), read_manifest(STORED / "0.4.0/converted")
+    assert teacher.fingerprint == EXPECTED["parakeet fingerprint"] == converted.made["teacher"]["fingerprint"]
+    np.testing.assert_allclose(teacher.log_probs(AUDIO), EXPECTED["parakeet"], atol=1e-3)
+
+
+def test_a_new_setting_changes_a_fingerprint_only_where_it_is_used(monkeypatch):
+    class Encoder(EncoderConfig):
+        new: int = 0
+
+    class Parakeet(ParakeetConfig):
+        encoder: Encoder
+        newer: bool = False
+
+    monkeypatch.setattr("firstword.teachers.parakeet.ParakeetConfig", Parakeet)
+    for value in 0, 1:
+        monkeypatch.setattr("firstword.teachers.parakeet.EncoderConfig", partial(Encoder, new=value))
+        fingerprint = ParakeetTeacher(str(STORED / "0.4.0/parakeet")).fingerprint
+        assert (fingerprint == EXPECTED["parakeet fingerprint"]) == (value == 0)
+
+
+def test_a_spotter_and_a_keyword_teacher_give_what_they_gave():
+    scores = firstword.load(STORED / "0.4.0/spotter").engine.run_clips(AUDIO[None])[0].reshape(-1, 4)
+    np.testing.assert_allclose(scores[::4], EXPECTED["spotter"], atol=1e-3)
+    teacher = load_classifier(STORED / "0.4.0/keyword-teacher", ["up", "down"])
+    np.testing.assert_allclose(teacher(torch.from_numpy(AUDIO)[None])[0][0], EXPECTED["keyword teacher"], atol=1e-3)
+    assert teacher.fingerprint == EXPECTED["keyword teacher fingerprint"]
 
 
 def test_a_stopped_run_of_format_1_carries_on(tmp_path):
-    run = shutil.copytree(STORED / "stopped", tmp_path / "run")
+    run = shutil.copytree(STORED / "0.3.0/stopped", tmp_path / "run")
     done = invoke(
-        "teacher", "asr", "--train", write_corpus(tmp_path / "audio"), "--recipe", STORED / "recipe.yaml", "--out", run
+        "teacher",
+        "asr",
+        "--train",
+        write_corpus(tmp_path / "audio"),
+        "--recipe",
+        STORED / "0.3.0/recipe.yaml",
+        "--out",
+        run,
     )
     assert "resuming after step 2" in done.stderr
     assert [point["step"] for point in open_teacher(run).curves] == [1, 2, 3, 4]
 
 
 def test_a_graph_cannot_read_a_file_outside_its_bundle(tmp_path):
-    folder = shutil.copytree(STORED / "model", tmp_path / "model")
+    folder = shutil.copytree(STORED / "0.3.0/model", tmp_path / "model")
     graph = onnx.load(folder / "encoder.onnx")
     onnx.save(graph, tmp_path / "whole.onnx", save_as_external_data=True, location="private", size_threshold=256)
     for location in "../private", str(tmp_path / "private"):

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from firstword.files import file_sha256
 from firstword.progress import note
 from firstword.runtime.bundle import ADAPTERS, BASE, ENCODERS, FRONT, MANIFEST, PACKED
-from firstword.runtime.compiled import vector_lanes
 from firstword.runtime.errors import FirstwordError, first_line
 
 _TRAINING_PACKAGES = ("torch", "transformers", "onnxscript", "accelerate", "sentencepiece")
@@ -51,8 +50,8 @@ def built(source: Path) -> Path:
     """The finished bundle's folder."""
     folder, name = cached_folder(source), source.name
     if is_whole(folder):
-        if not (folder / PACKED).is_file() and vector_lanes():
-            note(f"{name} would run faster on this CPU if it were built again: delete {folder} to have that done")
+        if not (folder / PACKED).is_file():
+            note(f"{name} would run faster if it were built again: delete {folder} to have that done")
         return folder
     if missing := [package for package in _TRAINING_PACKAGES if find_spec(package) is None]:
         raise FirstwordError(

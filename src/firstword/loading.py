@@ -23,7 +23,7 @@ def load(
     """Open a bundle: a folder, a built-in model's name, or a Hugging Face repo id.
 
     Without `precision` ("int8" or "float32"), the bundle runs in the one that won when it was made. With
-    `compiled=False`, ONNX Runtime runs all of an int8 recogniser, as it does on a CPU without VNNI.
+    `compiled=False`, ONNX Runtime runs it, as it does where Numba is not installed.
     """
     from firstword.runtime.bundle import read_manifest
     from firstword.runtime.recognizer import Recognizer
@@ -31,7 +31,7 @@ def load(
 
     folder = bundle_folder(model)
     if read_manifest(folder).task == "kws":
-        return Spotter(folder, threads, precision)
+        return Spotter(folder, threads, precision, compiled)
     return Recognizer(folder, threads, precision, compiled)
 
 

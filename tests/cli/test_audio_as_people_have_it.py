@@ -22,6 +22,16 @@ def test_each_kind_of_file_gives_the_clean_ones_words_in_the_runtime_and_in_trai
     assert {str(file): text_of(play(model, Utterance("a", file).load().samples)) for file in files} == expected
 
 
+def test_each_kind_of_file_decodes_to_the_clean_ones_samples(clips, tmp_path):
+    """By correlation: a lossy codec, clipping or another level leave it high, and a wrong rate or channel do not."""
+    samples = clips[0][1]
+    for file in write_kinds(tmp_path, samples):
+        decoded = load_audio(file)
+        assert 0 <= len(decoded) - len(samples) + 2 < 1200, file.name
+        lags = np.fft.irfft(np.fft.rfft(decoded - decoded.mean(), 2**18) * np.fft.rfft(samples, 2**18).conj())
+        assert lags[:1200].max() / (decoded.std() * samples.std() * len(samples)) > 0.85, file.name
+
+
 def test_each_kind_of_file_wakes_the_built_in_spotter_once(speech, tmp_path):
     samples = load_audio(min(speech.glob("wake_words/computer/*")))
     files = write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max())

@@ -109,15 +109,16 @@ def test_a_mistake_is_one_line_and_writes_nothing(tmp_path, arguments, message):
     assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (1, "", [])
 
 
-def test_a_folder_that_holds_another_run_gets_one_line_and_is_left_alone(bundle):
-    before = snapshot(bundle.parent)
-    done = run_firstword("distill", "asr", "--train", TEST, "--out", bundle.parent, text=True)
+def test_a_folder_that_holds_another_run_gets_one_line_and_is_left_alone(demo_run):
+    before = snapshot(demo_run)
+    done = run_firstword("distill", "asr", "--train", TEST, "--out", demo_run, text=True)
     (line,) = done.stderr.splitlines()
     assert "holds another run" in line
-    assert (done.returncode, snapshot(bundle.parent)) == (1, before)
+    assert (done.returncode, snapshot(demo_run)) == (1, before)
 
 
-def test_evaluate_info_and_bench_print_their_json(bundle, demo):
+def test_evaluate_info_and_bench_print_their_json(demo):
+    bundle = demo["model"]
     (scores,) = json_lines("evaluate", bundle, TEST, "--alignments", ALIGNMENTS)
     assert (scores["wer"], scores["rescored"]["cer"]) == (demo["wer"], demo["rescored"]["cer"])
     assert all(-500 < scores[key]["p50"] <= scores[key]["p90"] < 900 for key in ("word_delay_ms", "ftd_ms", "ltd_ms"))

@@ -57,7 +57,7 @@ def test_a_model_or_an_option_of_the_other_task_is_one_line(random_bundle):
 
 def test_a_built_in_model_is_described_timed_and_run_without_a_training_package(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros(1600), 16000)
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'yaml', 'safetensors', 'matplotlib']))"
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'yaml', 'matplotlib']))"
 
     def base_install(*arguments):
         program = f"{blocked}; from firstword.cli.main import main; main()"

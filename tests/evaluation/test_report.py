@@ -3,11 +3,13 @@ import re
 import pytest
 import soundfile
 
+import firstword
 from firstword import FirstwordError
 from firstword.pipeline.evaluate import evaluate_corpus
 
 
-def test_the_report_is_whole_in_one_file_and_users_text_stays_text(model, clips, tmp_path):
+def test_the_report_is_whole_in_one_file_and_users_text_stays_text(demo_run, clips, tmp_path):
+    model = firstword.load(demo_run)
     data = tmp_path / "<b>data"
     data.mkdir()
     soundfile.write(data / "<img src=x>.wav", clips[0][1], 16000)

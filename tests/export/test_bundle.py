@@ -1,16 +1,21 @@
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+import torch
 from helpers import masked_pass, noise, play, text_of, write_random_bundle
 
 import firstword
-from firstword.export import lowering
+from firstword.export import lowering, packed
+from firstword.export.bundle import write_bundle
 from firstword.export.parity import check_bundle
 from firstword.files import staged
 from firstword.models.attention import Chunking
+from firstword.runtime.bundle import read_manifest
 from firstword.runtime.graph_engine import GraphEngine
+from firstword.runtime.packed import open_packed
 
 
 @pytest.mark.parametrize("batch", [1, 3])
@@ -23,8 +28,8 @@ def test_200_chained_steps_match_pytorch(random_bundle, batch):
 
 
 def test_an_export_that_differs_fails_and_leaves_nothing(tmp_path, monkeypatch):
-    forward = lowering.WindowSum.forward
-    monkeypatch.setattr(lowering.WindowSum, "forward", lambda self, frames: forward(self, frames.flip(1)))
+    forward = lowering.TapSum.forward
+    monkeypatch.setattr(lowering.TapSum, "forward", lambda self, frames: forward(self, frames.flip(1)))
     with pytest.raises(firstword.FirstwordError, match="export failed"), staged(tmp_path / "model") as stage:
         write_random_bundle(stage)
     assert list(tmp_path.iterdir()) == []
@@ -43,11 +48,32 @@ def test_the_check_sees_a_fault_that_shows_only_late_in_one_row_of_a_batch(rando
         check_bundle(*random_bundle)
 
 
-def test_int8_weights_cannot_saturate_a_cpu_without_vnni(bundle):
-    stored = map(onnx.numpy_helper.to_array, onnx.load(bundle / "encoder.int8.onnx").graph.initializer)
-    largest = max(int(np.abs(weight).max()) for weight in stored if weight.dtype == np.int8)
-    assert 2 * 255 * largest < 2**15
-    assert (bundle / "encoder.int8.onnx").stat().st_size < 0.6 * (bundle / "encoder.onnx").stat().st_size
+def test_a_fault_in_the_packed_weights_alone_fails_an_export(tmp_path, monkeypatch):
+    tensors = packed._front_tensors
+    monkeypatch.setattr(packed, "_front_tensors", lambda step: tensors(step) | {"front.norm": torch.zeros(2, 80)})
+    with pytest.raises(firstword.FirstwordError, match=r"export failed: packed\.safetensors differs"):
+        write_random_bundle(tmp_path)
+
+
+def test_the_int8_graph_has_no_whole_numbers_of_its_own(bundle, spotter):
+    for graph in bundle / "encoder.int8.onnx", spotter.folder / "spotter.onnx":
+        stored = onnx.load(graph, load_external_data=False).graph.initializer
+        matrices = [each for each in stored if each.data_type in (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)]
+        assert {each.external_data[0].value for each in matrices if each.external_data} == {"packed.safetensors"}
+        assert not any(each.raw_data for each in matrices)
+
+
+@pytest.mark.parametrize(("parameters", "asked", "bits"), [(10**6, None, 8), (10**8, None, 6), (10**6, 6, 6)])
+def test_a_large_model_gets_6_bit_weights_unless_the_recipe_says(
+    random_bundle, tmp_path, monkeypatch, parameters, asked, bits
+):
+    monkeypatch.setattr("firstword.export.bundle.step_graph", lambda *_: sys.exit())
+    manifest = read_manifest(random_bundle[0]).model_copy(update={"parameters": parameters})
+    with pytest.raises(SystemExit):
+        write_bundle(tmp_path, random_bundle[1], manifest, asked)
+    with open_packed(tmp_path / "packed.safetensors") as file:
+        head = file.tensor("head.integers", 12, 1, 128, dtype=np.uint8)
+        assert (file.weight_bits, np.abs(head.astype(int) - 128).max()) == (bits, 2 ** (bits - 1) - 1)
 
 
 @pytest.mark.parametrize("kind", ["random_bundle", "conversion"])

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 import sherpa_onnx
 from helpers import masked_pass, noise, snapshot
@@ -30,6 +31,10 @@ def test_sherpa_onnx_gives_our_words(bundle, clips, tmp_path):
         results = sherpa_results(tmp_path / "out" / name, chunking, padded)
         same = [result.text.split() == u.text.split() for result, (u, _) in zip(results, clips, strict=False)]
         assert sum(same) >= 18  # the clips were chosen under our own int8 rounding
+
+    stored = map(onnx.numpy_helper.to_array, onnx.load(tmp_path / "out/model.int8.onnx").graph.initializer)
+    largest = max(int(np.abs(weight).max()) for weight in stored if weight.dtype == np.int8)
+    assert 2 * 255 * largest < 2**15  # or it would saturate on a CPU without VNNI
 
     before = snapshot(tmp_path)
     with pytest.raises(FirstwordError, match="not an empty folder"):

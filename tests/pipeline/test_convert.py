@@ -14,8 +14,9 @@ from teachers.test_pretrained import save_wav2vec2
 import firstword
 from firstword import FirstwordError
 from firstword.data.excerpts import PRELUDE_SAMPLES
-from firstword.export import converted, packed
+from firstword.export import lowering
 from firstword.export.adapters import converted_network, read_adapters
+from firstword.export.bundle import write_bundle
 from firstword.export.parity import probe_audio
 from firstword.export.sherpa import export_sherpa
 from firstword.models.attention import Chunking
@@ -198,9 +199,9 @@ def test_a_run_can_start_from_an_earlier_ones_adapters(conversion, corpus, parak
 
 def test_an_export_that_differs_fails(conversion, parakeet, tmp_path, monkeypatch):
     """FAULTS 13."""
-    monkeypatch.setattr(packed._TapSum, "forward", lambda self, frames: frames[:, :4] * 9)
+    monkeypatch.setattr(lowering.TapSum, "forward", lambda self, frames: frames[:, :4] * 9)
     with pytest.raises(FirstwordError, match="export failed"):
-        converted.write_bundle(tmp_path, network_of(conversion, parakeet), read_manifest(conversion[0] / "model"))
+        write_bundle(tmp_path, network_of(conversion, parakeet), read_manifest(conversion[0] / "model"))
 
 
 def test_another_architecture_is_pointed_to_the_recipes_that_train_a_student(corpus, tmp_path):

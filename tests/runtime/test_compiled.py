@@ -1,63 +1,30 @@
-"""The compiled engine, on random networks whose sizes fit no vector."""
+"""The compiled engine's threads, batches and refusals. Its arithmetic is checked in test_instructions.py."""
 
 import json
 import os
 import shutil
-import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
-from helpers import masked_pass, noise, play, random_network
+import safetensors.numpy
+from helpers import noise, play, write_packed_student
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_stored import STORED
 
 import firstword
-from firstword.export.bundle import describe, write_manifest
-from firstword.export.packed import packed_student
+from firstword.loading import BUILT_IN
 from firstword.models.attention import Chunking
 from firstword.runtime import bundle
-from firstword.runtime.compiled import vector_lanes
-from firstword.weights import save_network
-
-pytestmark = pytest.mark.skipif(not vector_lanes(), reason="this CPU has no VNNI, so ONNX Runtime runs every model")
-
-
-def write_packed(folder, chunking, **sizes):
-    """A bundle with no graphs."""
-    network = random_network(classes=131, decoder_blocks=0, **sizes)
-    tokens = ["<blk>", *(chr(0x4E00 + index) for index in range(130))]
-    write_manifest(folder, describe(network, tokens, chunking, 0, bundle.Decoding(), {}))
-    save_network(packed_student(network, chunking), folder / bundle.PACKED)
-    return network
-
-
-def relative_error(got, expected):
-    centred = expected - expected.mean(1, keepdims=True)
-    return (np.linalg.norm(got - expected, axis=1) / np.linalg.norm(centred, axis=1)).max()
-
-
-@pytest.mark.parametrize(
-    ("chunking", "sizes"),
-    [
-        (Chunking(1, 7), {}),
-        (Chunking(3, 66), {"width": 150, "heads": 2, "feed_forward": 131, "subsampling_channels": 70, "kernel": 2}),
-        (Chunking(2, 2), {"width": 128, "heads": 1, "subsampling_channels": 128, "convolution_norm": "none"}),
-        (Chunking(125, 125), {"width": 18, "heads": 3, "convolution_norm": "frozen_batch", "kernel": 15}),
-    ],
-)
-def test_it_gives_the_masked_pass_far_past_the_left_context(tmp_path, chunking, sizes):
-    network = write_packed(tmp_path, chunking, **sizes)
-    audio = noise(750 * 640) * np.repeat(np.random.default_rng(0).random(750) ** 3, 640).astype(np.float32)
-    got = firstword.load(tmp_path).engine.run_clips(audio[None])[0][0]
-    assert relative_error(got, masked_pass(network, audio, chunking)) < 0.06
 
 
 @pytest.fixture(scope="module", params=["student", "converted"])
 def models(request):
-    folder = request.getfixturevalue("random_bundle" if request.param == "student" else "conversion")[0]
-    return [firstword.load(folder, threads=threads, precision="int8") for threads in (1, 3)]
+    folder = request.getfixturevalue("random_bundle")[0] if request.param == "student" else STORED / "0.4.0/converted"
+    models = [firstword.load(folder, threads=threads, precision="int8") for threads in (1, 3)]
+    models[1].engine._team_size = 3  # as if it were large
+    return models
 
 
 @settings(max_examples=15)
@@ -69,6 +36,34 @@ def test_no_bit_depends_on_batch_threads_or_how_many_chunks_a_step_takes(models,
     together = [a + b for a, b in zip(shared.accept_many(streams, audio), shared.finish_many(streams), strict=True)]
     assert together == [play(alone, samples, 2560, beam=2) for samples in audio]
     assert max(chunks) < 9 or any(together)
+
+
+@pytest.mark.parametrize("late", [0, 1, 2])
+def test_threads_that_split_one_streams_step_change_no_bit_even_if_one_is_late(models, monkeypatch, late):
+    alone, shared = models
+    run_blocks, teams = shared.engine._run_blocks, []
+
+    def delayed(first, last, batch, work):
+        teams.append(work.team.threads)
+        time.sleep(0.002 * (len(teams) % 3 == late))
+        run_blocks(first, last, batch, work)
+
+    monkeypatch.setattr(shared.engine, "_run_blocks", delayed)
+    audio = noise(40 * 2560)[None]
+    assert np.array_equal(shared.engine.run_clips(audio)[0], alone.engine.run_clips(audio)[0])
+    assert teams == [3] * 3 * 40
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_no_thread_spins_between_live_steps(model, compiled):
+    model = firstword.load(model.folder, threads=2, precision="int8", compiled=compiled)
+    model.engine._team_size, stream, idle_s = 2, model.stream(), 0
+    for _ in range(20):
+        stream.accept(noise(2560))
+        start = time.process_time()
+        time.sleep(0.02)
+        idle_s += time.process_time() - start
+    assert idle_s < 0.1  # a spinning thread takes all 0.4 s
 
 
 def test_after_ctrl_c_no_thread_is_still_writing(random_bundle, monkeypatch):
@@ -94,11 +89,13 @@ def test_a_file_takes_many_chunks_a_step(random_bundle, monkeypatch):
     assert sizes == [30, 30]
 
 
-def test_a_bundle_from_before_the_packed_weights_runs_on_onnx_runtime(random_bundle, tmp_path):
-    folder = shutil.copytree(random_bundle[0], tmp_path / "model", ignore=shutil.ignore_patterns(bundle.PACKED))
-    old, new, audio = firstword.load(folder), firstword.load(random_bundle[0]), noise(32000)[None]
-    assert (old.engine.name, new.engine.name) == ("onnx", "compiled")
-    np.testing.assert_allclose(old.engine.run_clips(audio)[0], new.engine.run_clips(audio)[0], atol=0.15)
+def test_without_numba_onnx_runtime_runs_the_same_weights(random_bundle, monkeypatch):
+    audio, compiled = noise(32000)[None], [firstword.load(name) for name in (random_bundle[0], "computer")]
+    monkeypatch.setattr("firstword.runtime.compiled.find_spec", lambda _: None)
+    for model, tolerance in zip(compiled, (0.15, 1e-4), strict=True):
+        other = firstword.load(model.folder)
+        assert (model.engine.name, other.engine.name) == ("compiled", "onnx")
+        np.testing.assert_allclose(other.engine.run_clips(audio)[0], model.engine.run_clips(audio)[0], atol=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +111,7 @@ def test_a_bundle_from_before_the_packed_weights_runs_on_onnx_runtime(random_bun
     ],
 )
 def test_weights_that_are_cut_short_or_do_not_fit_the_manifest_are_refused(tmp_path, damage):
-    write_packed(tmp_path, Chunking(1, 7))
+    write_packed_student(tmp_path, Chunking(1, 7))
     if damage:
         damage(manifest := json.loads((tmp_path / bundle.MANIFEST).read_bytes()))
         (tmp_path / bundle.MANIFEST).write_text(json.dumps(manifest))
@@ -124,15 +121,36 @@ def test_weights_that_are_cut_short_or_do_not_fit_the_manifest_are_refused(tmp_p
         firstword.load(tmp_path)
 
 
-def test_the_kernels_for_256_bit_vectors_agree_and_index_nothing_out_of_bounds(tmp_path):
-    from llvmlite.binding import get_host_cpu_features
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda manifest: manifest["network"].update(width=32),
+        lambda manifest: manifest["network"].update(blocks=0),
+        lambda manifest: manifest["network"].update(kind="plain"),
+        lambda manifest: manifest["timing"].update(left_context_ms=4000),
+        lambda manifest: manifest["front_end"].update(left_samples=0),
+        lambda manifest: manifest["keywords"].append("other"),
+    ],
+)
+def test_a_spotters_weights_that_do_not_fit_the_manifest_are_refused(tmp_path, damage):
+    folder = shutil.copytree(BUILT_IN / "computer", tmp_path / "model")
+    damage(manifest := json.loads((folder / bundle.MANIFEST).read_bytes()))
+    (folder / bundle.MANIFEST).write_text(json.dumps(manifest))
+    with pytest.raises(firstword.FirstwordError, match=r"packed\.safetensors: damaged"):
+        firstword.load(folder)
 
-    if not get_host_cpu_features().get("avxvnni"):
-        pytest.skip("this CPU has no AVX-VNNI")
-    network, audio = write_packed(tmp_path, Chunking(3, 6), width=150), noise(33 * 640)
-    np.save(tmp_path / "audio.npy", np.stack([audio] * 5))
-    code = "import firstword, numpy as n; n.save('got', firstword.load('.').engine.run_clips(n.load('audio.npy'))[0])"
-    other = {"NUMBA_CPU_NAME": "alderlake", "NUMBA_CPU_FEATURES": "+avx2,+fma,+avxvnni", "NUMBA_BOUNDSCHECK": "1"}
-    environment = os.environ | other | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
-    assert relative_error(np.load(tmp_path / "got.npy")[4], masked_pass(network, audio, Chunking(3, 6))) < 0.06
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ({"format_version": "2"}, "version 2 is from a later release"),
+        ({"weight_bits": "6"}, "weights of more than 6 bits"),
+        ({"weight_bits": "4"}, "weights of 4 bits"),
+    ],
+)
+def test_packed_weights_of_another_version_or_range_are_refused(tmp_path, metadata, message):
+    write_packed_student(tmp_path, Chunking(1, 7))
+    path = tmp_path / bundle.PACKED
+    path.write_bytes(safetensors.numpy.save(safetensors.numpy.load(path.read_bytes()), metadata))
+    with pytest.raises(firstword.FirstwordError, match=message):
+        firstword.load(tmp_path)

@@ -1,4 +1,4 @@
-"""The faults that users of streaming recognisers report, on the demo's trained student."""
+"""The faults that users of streaming recognisers report, on a trained student."""
 
 import gc
 import itertools
@@ -249,11 +249,18 @@ def test_misuse_of_streams_is_refused(model, random_bundle):
         (lambda: model.stream(hotwords=["seven"], beam=1), "at least 2"),
         (lambda: model.stream(hotwords=["seven"], boost=float("nan")), "boost"),
         (lambda: model.stream(hotwords=["7"]), "cannot spell the hotword '7'"),
+        (lambda: model.stream(hotwords=model.hotwords(["seven"]), boost=2), "their boost already"),
+        (lambda: model.stream(hotwords=other.hotwords(["a"])), "a model with other tokens"),
         (lambda: model.stream(endpoint_s=0), "over 0"),
         (lambda: model.stream(rescore=True, beam=1), "at least 2"),
     ]:
         with pytest.raises(FirstwordError, match=message):
             call()
+
+
+def test_prepared_hotwords_serve_another_copy_of_their_model(model, clips):
+    prepared = firstword.load(model.folder).hotwords(["seven"], boost=2)
+    assert play(model, clips[0][1], hotwords=prepared) == play(model, clips[0][1], hotwords=["seven"], boost=2)
 
 
 def test_running_a_model_loads_no_pytorch(bundle):
@@ -276,6 +283,10 @@ def test_a_damaged_or_later_bundle_is_refused_by_name(random_bundle, tmp_path):
     (folder / "encoder.int8.onnx").write_bytes(b"half")
     with pytest.raises(FirstwordError, match=r"encoder\.int8\.onnx: missing or damaged"):
         firstword.load(folder, compiled=False)
+    fields = json.loads((folder / "model.json").read_bytes())
+    (folder / "model.json").write_text(json.dumps(fields | {"timing": fields["timing"] | {"newer": 1}}))
+    with pytest.raises(FirstwordError, match=r"it has timing\.newer, so it is from a later release"):
+        firstword.load(folder)
     (folder / "model.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(FirstwordError, match="format 2 is newer"):
         firstword.load(folder)

@@ -36,9 +36,9 @@ def test_a_word_ends_at_the_next_or_at_a_pause():
     assert timed_words(samples, np.zeros((2, 3)), [1, 1], ["<blk>", "▁a", "▁b"], 640) is None
 
 
-def test_its_ctm_has_every_word_and_delays_that_rest_on_it_say_so(bundle, tmp_path):
+def test_its_ctm_has_every_word_and_delays_that_rest_on_it_say_so(bundle, demo_run, tmp_path):
     utterances, ctm = read_corpus(TEST, "test"), tmp_path / "a.ctm"
-    assert align_corpora([TEST], str(bundle.parent), ctm) == len(utterances)
+    assert align_corpora([TEST], str(demo_run), ctm) == len(utterances)
     ours, true = ([word.word for words in alignments_for(utterances, f) for word in words] for f in (ctm, ALIGNMENTS))
     assert ours == true
     results = evaluate(firstword.load(bundle), utterances[:8], ctm, rescore=False)
@@ -46,7 +46,7 @@ def test_its_ctm_has_every_word_and_delays_that_rest_on_it_say_so(bundle, tmp_pa
     assert "estimated by `firstword align`" in delay_caption(results)
     ctm.write_text("a 1 0 1 mine")
     with pytest.raises(FirstwordError, match="not written by `firstword align`"):
-        align_corpora([TEST], str(bundle.parent), ctm)
+        align_corpora([TEST], str(demo_run), ctm)
 
 
 def test_word_ends_are_near_a_forced_aligners(speech, tmp_path):

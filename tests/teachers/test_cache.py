@@ -16,9 +16,9 @@ from firstword.training.recipe_files import load_recipe
 
 
 @pytest.fixture
-def teacher(bundle):
+def teacher(demo_run):
     """The demo's trained teacher, counting the clips that it hears."""
-    teacher = open_teacher(bundle.parent)
+    teacher = open_teacher(demo_run)
     teacher.heard, log_probs = [], teacher.log_probs
     teacher.log_probs = lambda samples: teacher.heard.append(len(samples)) or log_probs(samples)
     return teacher

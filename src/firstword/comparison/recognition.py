@@ -17,7 +17,7 @@ from firstword.evaluation.decoding import teacher_words
 from firstword.evaluation.results import Score, evaluate, scored
 from firstword.export.bundle import write_rechunked
 from firstword.files import file_sha256, staged
-from firstword.pipeline.distill import calibration_speech, student_made
+from firstword.pipeline.distill import student_made
 from firstword.pipeline.job import Job
 from firstword.pipeline.run_folder import digest
 from firstword.pipeline.teacher import train_teacher
@@ -75,7 +75,7 @@ class RecognitionStudy:
                 folder = job.out / (f"model-{chunk_ms}ms" if chunk_ms else "model")
                 if chunk_ms and not folder.exists():
                     with staged(folder) as stage:
-                        write_rechunked(stage, job.out / "model", chunk_ms, calibration_speech(job))
+                        write_rechunked(stage, job.out / "model", chunk_ms, recipe.export.weight_bits)
                 inputs = f"{self._inputs} {file_sha256(folder / bundle.WEIGHTS)}"
                 scores[row] = kept(job.out / f"{folder.name}-scores.json", inputs, partial(self._score_student, folder))
         return scores

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from firstword.export.builder import as_int8
+from firstword.export.rounding import as_int8
 from firstword.models.adapters import adapt, merge
 from firstword.models.attention import Chunking
 from firstword.models.parakeet import Offline, Streaming

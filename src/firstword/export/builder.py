@@ -8,17 +8,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from firstword.export.lowering import IR_VERSION, OPSET
-
-
-def as_int8(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """(rows, columns) as whole numbers up to 127, and a scale for each row."""
-    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
-    return (weight / scale).round().to(torch.int8), scale
+from firstword.export.rounding import as_int8
+from firstword.export.tracing import IR_VERSION, OPSET
 
 
 class Builder:

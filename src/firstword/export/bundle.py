@@ -1,4 +1,4 @@
-"""Writes a trained network as a bundle."""
+"""Writes a trained recogniser, new or converted, as a bundle."""
 
 from __future__ import annotations
 
@@ -6,24 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
+from onnxscript import ir
 
-from firstword.export.graphs import chunking_of, describe_states, second_pass_graph, step_graph
-from firstword.export.lowering import lowered
-from firstword.export.packed import packed_student
-from firstword.export.parity import check_bundle, probe_audio
-from firstword.export.quantise import input_ranges, quantise
+from firstword.export.graphs import chunking_of, describe_states, front_graph, second_pass_graph, step_graph
+from firstword.export.lowering import Recogniser, lowered
+from firstword.export.packed import packed_tensors
+from firstword.export.parity import check_bundle
+from firstword.export.rounding import default_weight_bits
+from firstword.export.tracing import save_sharing
 from firstword.models import frontend
 from firstword.models.attention import Chunking
 from firstword.models.config import NetworkConfig
 from firstword.models.network import Network
 from firstword.runtime import bundle
 from firstword.runtime.checksums import write_checksums
-from firstword.runtime.samples import SAMPLE_RATE, Samples
+from firstword.runtime.packed import WeightBits, write_packed
 from firstword.weights import load_network, save_network
-
-_CALIBRATION_SAMPLES = 8 * SAMPLE_RATE
 
 
 def describe(
@@ -57,34 +55,46 @@ def describe(
     )
 
 
-def write_bundle(folder: Path, network: Network, manifest: bundle.Manifest, speech: Sequence[Samples]) -> None:
-    """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing.
-
-    int8 is calibrated on `speech`, on noise and on silence.
-    """
-    folder.mkdir()
-    portable = lowered(network)
-    step = step_graph(portable, manifest)
-    onnx.save(step, folder / bundle.ENCODERS["float32"])
-    audio = [clip[:_CALIBRATION_SAMPLES] for clip in speech] + list(probe_audio(3, _CALIBRATION_SAMPLES))
-    ranges = input_ranges(portable, chunking_of(manifest), [np.pad(clip, (0, SAMPLE_RATE)) for clip in audio])
-    onnx.save(quantise(step, ranges), folder / bundle.ENCODERS["int8"])
-    save_network(packed_student(network, chunking_of(manifest)), folder / bundle.PACKED)
-    if portable.decoder is not None:
-        onnx.save(second_pass_graph(portable.decoder, network.config.encoder.width), folder / bundle.DECODER)
-    save_network(network, folder / bundle.WEIGHTS)
+def write_bundle(
+    folder: Path,
+    network: Recogniser,
+    manifest: bundle.AsrManifest,
+    weight_bits: WeightBits | None = None,
+    float32: bool = True,
+) -> None:
+    """Fill a folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
+    folder.mkdir(exist_ok=True)
     write_manifest(folder, manifest)
+    _write_int8(folder, network, manifest, weight_bits or default_weight_bits(manifest.parameters))
+    if float32:
+        name = bundle.ENCODERS["float32"]
+        beside = f"{name}.data" if manifest.is_converted else None  # its weights may pass ONNX's 2 GB
+        ir.save(step_graph(lowered(network, chunking_of(manifest)), manifest), folder / name, external_data=beside)
+    if isinstance(network, Network):
+        save_network(network, folder / bundle.WEIGHTS)
+        if network.decoder is not None:
+            ir.save(second_pass_graph(network.decoder, network.config.encoder.width), folder / bundle.DECODER)
     write_checksums(folder)
     check_bundle(folder, network.eval())
 
 
-def write_rechunked(folder: Path, source: Path, chunk_ms: int, speech: Sequence[Samples]) -> None:
+def _write_int8(folder: Path, network: Recogniser, manifest: bundle.AsrManifest, weight_bits: WeightBits) -> None:
+    """One set of whole numbers, for the graph and the compiled engine alike."""
+    step, packed = lowered(network, chunking_of(manifest), weight_bits), folder / bundle.PACKED
+    write_packed(packed, {name: tensor.numpy() for name, tensor in packed_tensors(step).items()}, weight_bits)
+    save_sharing(step_graph(step, manifest), folder / bundle.ENCODERS["int8"], packed)
+    if not isinstance(step, Network):
+        ir.save(front_graph(step, manifest), folder / bundle.FRONT)
+
+
+def write_rechunked(folder: Path, source: Path, chunk_ms: int, weight_bits: WeightBits | None) -> None:
     """As `write_bundle`, with the weights of the bundle `source`, for another chunk."""
     own = bundle.read_manifest(source, bundle.AsrManifest)
     network = load_network(NetworkConfig.model_validate(own.network), source / bundle.WEIGHTS)
     timing = own.timing.model_copy(update={"chunk_ms": chunk_ms})
     made = {key: value for key, value in own.made.items() if key != "precisions"}
-    write_bundle(folder, network, own.model_copy(update={"timing": timing, "made": made, "precision": "int8"}), speech)
+    manifest = own.model_copy(update={"timing": timing, "made": made, "precision": "int8"})
+    write_bundle(folder, network, manifest, weight_bits)
 
 
 def write_manifest(folder: Path, manifest: bundle.Manifest) -> None:

@@ -1,54 +1,15 @@
-"""Writes a converted network as a bundle. Its int8 graph and the compiled engine read the same file of weights."""
+"""The manifest of a converted model's bundle."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
-from torch import Tensor, nn
-from torch.export import Dim
 
-from firstword.export.bundle import write_manifest
-from firstword.export.graphs import describe_states, ring_state, stacked, step_signature
-from firstword.export.lowering import SpectrumProduct, trace, trace_to_file
-from firstword.export.packed import for_one_window
-from firstword.export.parity import check_steps, probe_audio
+from firstword.export.graphs import describe_states
 from firstword.models.parakeet import Streaming
 from firstword.runtime import bundle
-from firstword.runtime.checksums import write_checksums
-from firstword.weights import save_network
-
-
-def _features(network: Streaming, samples: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
-    """The next window begins a chunk later, so its statistics are those after a chunk of filterbank frames."""
-    features, sums = network.norm(network.filterbank(samples), statistics)
-    return features, sums[:, network.chunking.chunk_frames * network.config.subsampling - 1][None]
-
-
-class _Front(nn.Module):
-    def __init__(self, network: Streaming) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, samples: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
-        features, statistics = _features(self.network, samples, statistics)
-        return self.network.subsampling(features), statistics
-
-
-class _Step(nn.Module):
-    def __init__(self, network: Streaming) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, samples: Tensor, offset: Tensor, states: list[list[Tensor]]) -> tuple[Tensor, ...]:
-        network, (*memory, (statistics,)) = self.network, states
-        features, statistics = _features(network, samples, statistics)
-        log_probs, encoded, added = network(features, ring_state(offset, memory, network.chunking.left_frames))
-        return log_probs, encoded, *stacked(added), statistics
 
 
 def describe(
@@ -85,32 +46,3 @@ def describe(
         licences=list(licences),
         tokens=tokens,
     )
-
-
-@torch.no_grad()
-def write_bundle(folder: Path, network: Streaming, manifest: bundle.AsrManifest, float32: bool = False) -> None:
-    """Fill a new folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
-    folder.mkdir(exist_ok=True)
-    write_manifest(folder, manifest)
-    _write_graphs(folder, network, manifest, float32)
-    write_checksums(folder)
-    steps = max(3 * network.chunking.left_frames // (2 * network.chunking.chunk_frames), 16)  # so that the ring wraps
-    audio = probe_audio(3, steps * manifest.step_samples)
-    check_steps(folder, bundle.precisions(folder), audio, network(network.features(torch.from_numpy(audio))))
-
-
-def _write_graphs(folder: Path, network: Streaming, manifest: bundle.AsrManifest, float32: bool) -> None:
-    step = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()})
-    step.filterbank.spectrum = SpectrumProduct(network.filterbank.spectrum)  # type: ignore[assignment]
-    example = torch.zeros(3, manifest.window_samples), torch.zeros(3, *manifest.states[-1].shape)
-    names, batch = (["samples", f"{bundle.STATISTICS}.0"], ["frames", bundle.STATISTICS]), {0: Dim("batch")}
-    onnx.save(trace(_Front(step), example, *names, (batch, batch)), folder / bundle.FRONT)
-
-    precisions: list[bundle.Precision] = ["int8", "float32"] if float32 else ["int8"]
-    for precision in precisions:
-        parts, shared = for_one_window(network.encoder, network.head, network.chunking, precision == "int8"), None
-        for name, part in parts.items():
-            setattr(step, name, part)
-        if precision == "int8":
-            save_network(parts, shared := folder / bundle.PACKED)
-        trace_to_file(folder / bundle.ENCODERS[precision], shared, _Step(step), *step_signature(manifest))

@@ -1,32 +1,32 @@
-"""Rewrites a network's layers into equal forms that ONNX Runtime runs faster, and traces it.
+"""Rewrites a recogniser's layers into forms that can run only one step, and that ONNX Runtime runs faster.
 
-The weights and the arithmetic stay the same, and `parity` checks each export against the original network.
+Apart from rounding, the arithmetic stays the same, and `parity` checks each export against the original network.
 """
 
 from __future__ import annotations
 
 import copy
-import json
-import logging
 import math
-import warnings
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
-import onnx
 import torch
-from onnxscript import ir
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from firstword.models.conformer import Depthwise
-from firstword.models.frontend import HOP, WINDOW, Framing, Spectrum
+from firstword.export.rounding import GroupProduct, in_whole_groups
+from firstword.models.attention import Chunking, RelativePositions, lay_out
+from firstword.models.conformer import Convolution, Depthwise, FrozenBatchNorm, WindowTaps
+from firstword.models.frontend import HOP, WINDOW, Framing, Spectrum, Subsampling
 from firstword.models.network import Network
-from firstword.models.parakeet import EmphasisedSpectrum
+from firstword.models.parakeet import EmphasisedSpectrum, Streaming
+from firstword.runtime.packed import WeightBits
 
-OPSET, IR_VERSION = 18, 9
-MATRIX = ".matrix"
-"""Ends the name of each weight that `quantise` makes int8."""
+Recogniser = TypeVar("Recogniser", Network, Streaming)
+
+MakeProduct = Callable[[Tensor, Tensor], nn.Module]
+"""Makes a linear layer from its weight and bias."""
 
 
 class Product(nn.Module):
@@ -34,7 +34,7 @@ class Product(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.matrix = nn.Parameter(weight.detach().flatten(1).T.contiguous())
+        self.matrix = nn.Parameter(weight.detach().T.contiguous())
         self.bias = nn.Parameter(bias.detach())
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -42,13 +42,16 @@ class Product(nn.Module):
 
 
 class PatchProduct(nn.Module):
-    """An unpadded 2-D convolution as a product over its patches, which can be int8."""
+    """An unpadded 2-D convolution as a product over its patches, which can be int8.
 
-    def __init__(self, convolution: nn.Conv2d) -> None:
+    With `grouped`, each row of a patch is padded to whole groups, as the compiled engine has it.
+    """
+
+    def __init__(self, convolution: nn.Conv2d, make_product: MakeProduct, grouped: bool = False) -> None:
         super().__init__()
         assert convolution.bias is not None
-        self.kernel, self.stride = convolution.kernel_size[0], convolution.stride[0]
-        self.product = Product(convolution.weight.permute(0, 2, 3, 1), convolution.bias)
+        self.kernel, self.stride, self.grouped = convolution.kernel_size[0], convolution.stride[0], grouped
+        self.product = make_product(self._flat(convolution.weight.permute(0, 2, 3, 1).flatten(2)), convolution.bias)
 
     def forward(self, image: Tensor) -> Tensor:
         batch, channels, height, width = image.shape
@@ -56,27 +59,44 @@ class PatchProduct(nn.Module):
         patches = places.unfold(0, self.kernel, self.stride).unfold(1, self.kernel, self.stride)
         rows, columns = patches.shape[:2]
         pixels = image.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, patches.flatten())
-        pixels = pixels.view(batch, rows * columns, self.kernel**2 * channels)
+        pixels = self._flat(pixels.view(batch, rows * columns, self.kernel, self.kernel * channels))
         # The first stays float32, where a flat product takes its bias in the same node.
         mixed = self.product(pixels.flatten(0, 1) if channels == 1 else pixels)
         return mixed.view(batch, rows, columns, -1).permute(0, 3, 1, 2)
 
+    def _flat(self, patch_rows: Tensor) -> Tensor:
+        return (in_whole_groups(patch_rows) if self.grouped else patch_rows).flatten(-2)
 
-class WindowSum(nn.Module):
-    """A depthwise convolution as a weighted sum. ONNX Runtime's own runs a tiny product for each channel."""
 
-    def __init__(self, depthwise: Depthwise) -> None:
+class TapSum(nn.Module):
+    """A depthwise convolution of one window as a weighted sum. A frozen batch norm after it is folded in."""
+
+    def __init__(self, convolution: Convolution, window: int) -> None:
         super().__init__()
-        self.taps = nn.Parameter(depthwise.weight.detach().T.contiguous())
-        assert depthwise.bias is not None
-        self.bias = depthwise.bias
+        layer = convolution.depthwise
+        if isinstance(layer, WindowTaps):
+            taps, bias = layer.weight.permute(2, 1, 0), layer.bias.data
+        else:
+            assert isinstance(layer, Depthwise) and layer.bias is not None
+            taps = torch.stack([F.pad(layer.weight, (place, window - 1 - place)).T for place in range(window)])
+            bias = layer.bias.expand(window, -1)
+        if isinstance(convolution.norm, FrozenBatchNorm):
+            taps, bias = taps * convolution.norm.weight, convolution.norm(bias)
+        self.taps, self.bias = nn.Parameter(taps.contiguous()), nn.Parameter(bias.contiguous())
 
     def forward(self, frames: Tensor) -> Tensor:
-        kernel = len(self.taps)
-        if frames.shape[1] == kernel:
-            return (frames * self.taps).sum(1, keepdim=True) + self.bias
-        windows = torch.arange(frames.shape[1]).unfold(0, kernel, 1)
-        return (frames.index_select(1, windows.flatten()).unflatten(1, windows.shape) * self.taps).sum(2) + self.bias
+        return (frames[:, None] * self.taps).sum(2) + self.bias
+
+
+class Table(nn.Module):
+    """The projected positions, which are the same at every step."""
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table = nn.Parameter(table)
+
+    def forward(self, _: Tensor) -> Tensor:
+        return self.table
 
 
 class RunFraming(nn.Module):
@@ -100,69 +120,35 @@ class SpectrumProduct(nn.Module):
         return (windows @ self.basis).split(self.basis.shape[1] // 2, -1)
 
 
-def lowered(network: Network) -> Network:
-    network = copy.deepcopy(network).eval()
-    for parent in list(network.modules()):
+@torch.no_grad()
+def lowered(network: Recogniser, chunking: Chunking, weight_bits: WeightBits | None = None) -> Recogniser:
+    """A copy for single steps, in float32 unless it is given bits. It shares the weights that it does not replace."""
+    network = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()}).eval()
+    make_product: MakeProduct = partial(GroupProduct, bits=weight_bits) if weight_bits else Product
+    window = torch.zeros(1, chunking.window_frames, network.config.encoder.width)
+    positions = lay_out(window, chunking, None, None).positions
+
+    def rewritten(parent: nn.Module, layer: nn.Module) -> nn.Module:
+        if isinstance(parent, RelativePositions):
+            return Table(layer(positions))
+        if isinstance(layer, nn.Linear):
+            return make_product(layer.weight, layer.bias)
+        if isinstance(layer, Depthwise | WindowTaps):
+            assert isinstance(parent, Convolution)
+            return TapSum(parent, chunking.window_frames)
+        if isinstance(layer, FrozenBatchNorm):  # its convolution, which comes first, has taken it in
+            return nn.Identity()
+        if isinstance(layer, nn.Conv2d):
+            is_first = isinstance(parent, Subsampling) and layer is parent.first
+            return PatchProduct(layer, Product) if is_first else PatchProduct(layer, make_product, bool(weight_bits))
+        if isinstance(layer, Spectrum | EmphasisedSpectrum):
+            return SpectrumProduct(layer)
+        return RunFraming() if isinstance(layer, Framing) else layer
+
+    parts: list[nn.Module] = [network.filterbank, network.encoder]
+    if isinstance(network, Network):  # a converted model's is a small share of the step, and stays in float32
+        parts.append(network.subsampling)
+    for parent in [network, *(module for part in parts for module in part.modules())]:
         for name, layer in parent.named_children():
-            if isinstance(layer, nn.Linear) and layer.bias is not None:  # the position table has none, and folds away
-                setattr(parent, name, Product(layer.weight, layer.bias))
-            elif isinstance(layer, nn.Conv2d):
-                setattr(parent, name, PatchProduct(layer))
-            elif isinstance(layer, Depthwise):
-                setattr(parent, name, WindowSum(layer))
-            elif isinstance(layer, Framing):
-                setattr(parent, name, RunFraming())
-            elif isinstance(layer, Spectrum):
-                setattr(parent, name, SpectrumProduct(layer))
+            setattr(parent, name, rewritten(parent, layer))
     return network
-
-
-def trace(
-    graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any = None
-) -> onnx.ModelProto:
-    """`dynamic` mirrors `example`, and names the axes that may vary."""
-    model: onnx.ModelProto = _program(graph, example, inputs, outputs, dynamic).model_proto
-    return model
-
-
-def trace_to_file(path: Path, shared: Path | None, *arguments: Any) -> None:
-    """As `trace`, for weights that may pass ONNX's 2 GB. They go to `path`.data.
-
-    With `shared`, a safetensors file beside `path`, the graph points into that for the int8 matrices.
-    """
-    program = _program(*arguments)
-    if shared:
-        with shared.open("rb") as file:
-            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-            start = file.tell()
-        for name, value in program.model.graph.initializers.items():
-            if name.endswith(".integers") and (held := value.const_value) is not None:
-                offset = start + header[name.removeprefix("network.")]["data_offsets"][0]
-                value.const_value = ir.ExternalTensor(
-                    shared.name, offset, held.nbytes, held.dtype, shape=ir.Shape(held.shape.numpy()), name=name
-                )
-    ir.save(program.model, path, external_data=None if shared else f"{path.name}.data")
-
-
-def _program(
-    graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any
-) -> torch.onnx.ONNXProgram:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(
-            graph.eval(),
-            example,
-            input_names=inputs,
-            output_names=outputs,
-            dynamic_shapes=dynamic,
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    program.model.ir_version = IR_VERSION
-    body = program.model.graph
-    values = [*body.inputs, *body.initializers.values(), *(value for node in body for value in node.outputs)]
-    for part in body, *body, *values:
-        part.metadata_props.clear()  # the exporter's stack traces hold the user's local paths
-    return program

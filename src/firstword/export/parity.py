@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,11 @@ from numpy.typing import NDArray
 from firstword.export.graphs import chunking_of
 from firstword.models.decoder import Decoder
 from firstword.models.frontend import with_margins
-from firstword.models.network import Network, Output
+from firstword.models.network import Network
+from firstword.models.parakeet import Streaming
 from firstword.runtime import bundle
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.recognizer import can_compile, open_engine
+from firstword.runtime.recognizer import open_engine
 from firstword.runtime.samples import Floats
 
 STEPS = 200
@@ -40,23 +40,21 @@ def require_close(name: str, got: NDArray[np.float32], expected: torch.Tensor, t
 
 
 @torch.no_grad()
-def check_bundle(folder: Path, network: Network) -> None:
+def check_bundle(folder: Path, network: Network | Streaming) -> None:
     """Chained steps, alone and in a batch of three, against the masked pass that training ran."""
-    manifest = bundle.read_manifest(folder)
-    audio = probe_audio(3, STEPS * manifest.step_samples)
-    features = network.features(with_margins(torch.from_numpy(audio)))
-    output = network(features, chunking_of(manifest))
-    check_steps(folder, bundle.ENCODERS, audio, output)
-    if network.decoder is not None:
-        _check_second_pass(folder, network.decoder, output.encoded[:1, :50], network.config.classes)
-
-
-def check_steps(folder: Path, precisions: Iterable[bundle.Precision], audio: Floats, masked: Output) -> None:
-    """Each graph, and the compiled engine where this CPU can run it."""
     manifest = bundle.read_manifest(folder, bundle.AsrManifest)
-    cases: dict[str, bundle.Precision] = {bundle.ENCODERS[precision]: precision for precision in precisions}
-    if can_compile(folder):
-        cases[bundle.PACKED] = "int8"
+    chunking = chunking_of(manifest)
+    if isinstance(network, Network):
+        audio = probe_audio(3, STEPS * manifest.step_samples)
+        masked = network(network.features(with_margins(torch.from_numpy(audio))), chunking)
+        if network.decoder is not None:
+            _check_second_pass(folder, network.decoder, masked.encoded[:1, :50], network.config.classes)
+    else:
+        steps = max(3 * chunking.left_frames // (2 * chunking.chunk_frames), 16)  # dear, so just until the ring wraps
+        audio = probe_audio(3, steps * manifest.step_samples)
+        masked = network(network.features(torch.from_numpy(audio)))
+    cases = {bundle.ENCODERS[precision]: precision for precision in bundle.precisions(folder)}
+    cases[bundle.PACKED] = "int8"
     for name, precision in cases.items():
         engine = open_engine(folder, manifest, precision, torch.get_num_threads(), compiled=name == bundle.PACKED)
         for batch in 1, 3:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
+from onnxruntime.quantization import quantize_dynamic
+from onnxscript import ir
 from torch import Tensor, nn
 
 from firstword.export.graphs import chunking_of
-from firstword.export.lowering import lowered, trace
+from firstword.export.lowering import lowered
 from firstword.export.parity import STEPS, TOLERANCE, probe_audio, require_close
-from firstword.export.quantise import quantise
+from firstword.export.tracing import trace
 from firstword.files import staged
 from firstword.models.attention import Chunking
 from firstword.models.config import NetworkConfig
@@ -25,6 +27,7 @@ from firstword.runtime.errors import FirstwordError
 from firstword.weights import load_network
 
 _FILES: dict[bundle.Precision, str] = {"float32": "model.onnx", "int8": "model.int8.onnx"}
+_SMALLEST_DEPTH = 32  # below this many inputs, scaling the outputs costs more than the product saves
 
 
 class _Step(nn.Module):
@@ -71,7 +74,7 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
     feed = _first_inputs(network, chunking)
     example = tuple(torch.from_numpy(value) for value in feed.values())
     outputs = ["log_probs", "next_attn_cache", "next_conv_cache"]
-    model = trace(_Step(lowered(network), chunking), example, list(feed), outputs)
+    model = trace(_Step(lowered(network, chunking), chunking), example, list(feed), outputs)
     metadata = {
         "model_type": "wenet_ctc",
         "head": encoder.heads,
@@ -82,15 +85,32 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
         "subsampling_factor": SUBSAMPLING,
         "vocab_size": len(manifest.tokens),
     }
-    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    model.metadata_props.update({key: str(value) for key, value in metadata.items()})
     with staged(out) as stage:
         stage.mkdir()
-        onnx.save(model, stage / _FILES["float32"])
-        onnx.save(quantise(model, ranges=None), stage / _FILES["int8"])
+        ir.save(model, stage / _FILES["float32"])
+        _write_int8(model, stage / _FILES["int8"])
         lines = (f"{token} {index}\n" for index, token in enumerate(manifest.tokens))
         (stage / "tokens.txt").write_text("".join(lines), encoding="utf-8")
         _check(stage, network, chunking)
     return chunking
+
+
+def _write_int8(model: ir.Model, path: Path) -> None:
+    """ONNX Runtime's dynamic int8, as sherpa-onnx's own models have it. It is right only for a batch of one."""
+    products = []
+    for node in model.graph:
+        weight = node.inputs[1] if node.op_type == "MatMul" else None
+        if weight and str(weight.name).endswith(".matrix") and weight.shape:
+            products += [node.name] if weight.shape.numpy()[0] >= _SMALLEST_DEPTH else []
+    logging.disable(logging.WARNING)  # it advises a step that a traced graph does not need
+    try:
+        # Without VNNI, x86 adds two byte products into 16 bits, where weights of the full range would saturate.
+        quantize_dynamic(
+            ir.to_proto(model), path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=products
+        )
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _first_inputs(network: Network, chunking: Chunking) -> dict[str, np.ndarray]:

@@ -7,19 +7,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
 import torch.nn.functional as F
+from onnxscript import ir
 from torch import Tensor, nn
 
-from firstword.export.builder import as_int8
 from firstword.export.bundle import write_manifest
 from firstword.export.parity import STEPS, TOLERANCE, probe_audio, require_close
+from firstword.export.rounding import as_int8
 from firstword.export.spotter_graph import SMOOTHING, spotter_graph
-from firstword.models.causal_cnn import Student
+from firstword.export.tracing import save_sharing
+from firstword.models import logmel
+from firstword.models.causal_cnn import PlainStudent, ResidualStudent, Student
 from firstword.models.logmel import LEFT_SAMPLES, STEP_MS, STEP_SAMPLES, LogMel
 from firstword.runtime import bundle
 from firstword.runtime.checksums import write_checksums
+from firstword.runtime.packed import HEAD, Part, SpotterName, write_packed
 from firstword.runtime.spotter import Spotter
 
 REFRACTORY_MS, FLUSH_MS = 500, 300
@@ -50,11 +53,36 @@ def write_spotter(
         macs_per_second=student.macs_per_second,
     )
     folder.mkdir()
-    onnx.save(graph, folder / bundle.SPOTTER)
+    write_packed(folder / bundle.PACKED, {name: each.numpy() for name, each in _packed_tensors(student).items()}, 8)
+    save_sharing(ir.from_proto(graph), folder / bundle.SPOTTER, folder / bundle.PACKED)
     write_manifest(folder, manifest)
     write_checksums(folder)
     check_spotter(folder, student)
     return manifest
+
+
+def _packed_tensors(student: Student) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {
+        SpotterName.MEL_PLACES: LogMel().places[:-1],  # the last bin is above every band
+        SpotterName.LEVELS: torch.tensor([logmel.SPREAD, logmel.FLOOR, logmel.GAIN]),
+        SpotterName.SMOOTHING: torch.tensor(SMOOTHING),
+    }
+    assert isinstance(student, ResidualStudent | PlainStudent)
+    layers: dict[str, nn.Linear] = {SpotterName.STEM: student.stem, HEAD: student.head}
+    if isinstance(student, ResidualStudent):
+        layers[SpotterName.PATCHES] = student.patches
+        for index, block in enumerate(student.residual_blocks):
+            layers |= {SpotterName.EXPAND.of(index): block.expand, SpotterName.PROJECT.of(index): block.project}
+            tensors[SpotterName.TAPS.of(index)] = block.depthwise.weight.detach()
+    else:
+        layers |= {SpotterName.CONVOLUTION.of(index): each.linear for index, each in enumerate(student.convolutions)}
+        tensors[SpotterName.DILATIONS] = torch.tensor([each.dilation for each in student.convolutions])
+    for name, layer in layers.items():
+        integers, scales = as_int8(layer.weight)
+        bias = torch.zeros(len(scales)) if layer.bias is None else layer.bias.detach()
+        tensors |= {f"{name}.{Part.INTEGERS}": integers, f"{name}.{Part.SCALES}": scales[:, 0]}
+        tensors[f"{name}.{Part.BIAS}"] = bias
+    return tensors
 
 
 @torch.no_grad()
@@ -76,8 +104,10 @@ def smoothed_scores(student: Student, samples: Tensor) -> Tensor:
 
 def check_spotter(folder: Path, student: Student) -> None:
     """Chained steps, alone and in a batch of three, against the whole pass that training ran."""
-    audio, engine = probe_audio(3, STEPS * STEP_SAMPLES), Spotter(folder).engine
+    audio = probe_audio(3, STEPS * STEP_SAMPLES)
     expected = smoothed_scores(student, torch.from_numpy(audio))
-    for batch in 1, 3:
-        scores = engine.run_clips(audio[:batch])[0].reshape(batch, STEPS, -1)
-        require_close(bundle.SPOTTER, scores, expected[:batch], TOLERANCE["float32"])
+    for name in bundle.SPOTTER, bundle.PACKED:
+        engine = Spotter(folder, compiled=name == bundle.PACKED).engine
+        for batch in 1, 3:
+            scores = engine.run_clips(audio[:batch])[0].reshape(batch, STEPS, -1)
+            require_close(name, scores, expected[:batch], TOLERANCE["float32"])

@@ -97,8 +97,9 @@ def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
     filters = graph.op("Reshape", graph.weight(student.patches.weight * logmel.SPREAD), [-1, STEP_FRAMES, PATCH_BANDS])
     frame = graph.op("Reshape", logs, [-1, STEP_FRAMES, BANDS])
     frame = graph.op("Relu", graph.op("Conv", frame, filters, student.patches.bias, strides=[PATCH_STRIDE]))
-    by_channel = student.stem.weight.unflatten(1, (student.places, -1)).mT.flatten(1)
-    frame = graph.op("Gemm", graph.op("Flatten", frame), graph.weight(by_channel), student.stem.bias, transB=1)
+    by_place = graph.op("Reshape", graph.weight(student.stem.weight), [width, student.places, -1])
+    by_channel = graph.op("Flatten", graph.op("Transpose", by_place, perm=[0, 2, 1]))
+    frame = graph.op("Gemm", graph.op("Flatten", frame), by_channel, student.stem.bias, transB=1)
     row = []
     for block, summed in zip(blocks, sums, strict=True):
         row.append(frame)

@@ -20,7 +20,8 @@ from firstword.data.utterance import Utterance
 from firstword.evaluation.report import write_report
 from firstword.evaluation.results import Results, evaluate
 from firstword.export.adapters import converted_network, read_adapters, save_adapters
-from firstword.export.converted import describe, write_bundle
+from firstword.export.bundle import write_bundle
+from firstword.export.converted import describe
 from firstword.files import file_sha256, staged
 from firstword.loading import source_folder
 from firstword.models.parakeet import Streaming
@@ -123,7 +124,7 @@ def _export(
     network = converted_network(base.network, recipe.chunking(base.network.config.frame_ms), recipe.rank, state)
     made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=job.hours)
     manifest = describe(network, base.tokenizer.tokens, recipe.flush_ms, recipe.decoding, made, recipe.licences)
-    write_bundle(stage, network, manifest, recipe.export.float32)
+    write_bundle(stage, network, manifest, recipe.export.weight_bits, recipe.export.float32)
     (stage / bundle.CURVES).write_text(json.dumps({"student": position.curves}), encoding="utf-8")
     if recipe.export.float32:
         record_precisions(stage, list(job.valid), outputs)

@@ -23,7 +23,6 @@ from firstword.pipeline.teacher import ensure_teacher
 from firstword.progress import note
 from firstword.runtime import bundle
 from firstword.runtime.recognizer import Recognizer
-from firstword.runtime.samples import Samples
 from firstword.teachers.base import Teacher
 from firstword.teachers.cache import TeacherOutputs
 from firstword.teachers.opening import open_teacher
@@ -32,8 +31,6 @@ from firstword.teachers.wenet import WenetTeacher
 from firstword.training.asr import Recognition
 from firstword.training.recipe import Recipe
 from firstword.training.wenet_start import start_from, with_sizes_of
-
-_CALIBRATION_CLIPS = 24
 
 
 def distill(
@@ -99,10 +96,6 @@ def _make_student(job: Job[Recipe], outputs: TeacherOutputs | None, start: Wenet
         task.network, tokenizer.tokens, chunking, recipe.flush_ms, recipe.decoding, made, recipe.licences
     )
     with staged(job.out / "model") as stage:
-        write_bundle(stage, task.network, manifest, calibration_speech(job))
+        write_bundle(stage, task.network, manifest, recipe.export.weight_bits)
         (stage / bundle.CURVES).write_text(json.dumps(curves), encoding="utf-8")
         record_precisions(stage, list(job.valid), outputs)
-
-
-def calibration_speech(job: Job[Recipe]) -> list[Samples]:
-    return [utterance.load().samples for utterance in list(job.valid)[:: max(len(job.valid) // _CALIBRATION_CLIPS, 1)]]

@@ -45,8 +45,7 @@ def _measure(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs |
 
 
 def choose_precision(measured: Measured) -> Precision:
-    """int8 if it is faster over the two batch sizes, and its WER is within half a point or a twentieth."""
+    """int8 if its WER is within half a point or a twentieth. Speed here says nothing of where the bundle will run."""
     int8, full = measured["int8"], measured["float32"]
-    faster = int8["step_ms_1"] * int8["step_ms_32"] < full["step_ms_1"] * full["step_ms_32"]
     accurate = int8["wer"] <= full["wer"] + max(_ALLOWED_POINTS, _ALLOWED_SHARE * full["wer"])
-    return "int8" if faster and accurate else "float32"
+    return "int8" if accurate else "float32"

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-import onnxruntime
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
 from firstword.runtime.samples import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    import onnxruntime
 
 FORMAT_VERSION = 1
 MAX_BEAM, MAX_UTTERANCE_S = 100, 300
@@ -200,6 +202,9 @@ def read_manifest(folder: Path, kind: type[Manifest] | None = None) -> Manifest:
         is_spotter = isinstance(fields, dict) and fields.get("task") == "kws"
         manifest = (KwsManifest if is_spotter else AsrManifest).model_validate(fields)
     except ValidationError as error:
+        if all(problem["type"] == "extra_forbidden" for problem in error.errors()):
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            raise FirstwordError(f"{path}: it has {field}, so it is from a later release; upgrade firstword") from error
         raise FirstwordError(f"{path}: damaged ({first_problem(error)})") from error
     if kind and not isinstance(manifest, kind):
         raise FirstwordError(f"{folder}: this model is {_KINDS[type(manifest)]}")
@@ -212,8 +217,11 @@ def precisions(folder: Path) -> list[Precision]:
 
 
 def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    import onnxruntime  # not before it is needed: the compiled engine starts sooner without it
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its threads spin between live steps
     options.enable_cpu_mem_arena = path.name != SPOTTER  # for tensors that small, malloc is quicker
     options.log_severity_level = 4  # it would print each error as well as raise it
     try:

@@ -6,13 +6,16 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnxruntime
 
 from firstword.runtime.bundle import Manifest
 from firstword.runtime.engine import Engine
 from firstword.runtime.samples import Floats
+
+if TYPE_CHECKING:
+    import onnxruntime
 
 _KEPT_CALLS = 256
 

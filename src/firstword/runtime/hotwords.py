@@ -67,7 +67,7 @@ class Hotwords:
     def __init__(self, phrases: Iterable[str], alphabet: Alphabet, boost: float = BOOST) -> None:
         if not 0 < boost <= MAX_BOOST:
             raise FirstwordError(f"the hotwords' boost must be over 0 and at most {MAX_BOOST:g}, not {boost}")
-        self._alphabet, self._boost = alphabet, boost
+        self.alphabet, self._boost = alphabet, boost
         spelled = alphabet.spell(phrases := [phrases] if isinstance(phrases, str) else list(phrases))
         if None in spelled:
             phrase = phrases[spelled.index(None)]
@@ -85,7 +85,7 @@ class Hotwords:
     def extended(self, phrases: Sequence[str]) -> Hotwords:
         """With a list that was made for any model: what this one cannot spell is left out."""
         longer = copy.copy(self)
-        longer._set([*self._sorted, *self._alphabet.spell(phrases)])
+        longer._set([*self._sorted, *self.alphabet.spell(phrases)])
         return longer
 
     def after(self, match: Match, token: int) -> Match:
@@ -95,7 +95,7 @@ class Hotwords:
     def _step(self, tail: str, token: int) -> Match:
         if len(self._steps) == _REMEMBERED_STEPS:
             self._steps.clear()
-        longer, earned = self._read(tail, self._alphabet.tokens[token])
+        longer, earned = self._read(tail, self.alphabet.tokens[token])
         if_ended = earned + self._read(longer, " ")[1]
         step = self._steps[tail, token] = Match(longer, earned, if_ended, max(earned + self._worth(longer), if_ended))
         return step

@@ -9,7 +9,7 @@ from pathlib import Path
 from firstword.runtime import bundle
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
 from firstword.runtime.checksums import check_files
-from firstword.runtime.compiled import vector_lanes
+from firstword.runtime.compiled import can_compile
 from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
@@ -29,11 +29,6 @@ _Chunk = tuple[Floats, list[int], Floats]
 def check_rescoring(name: str | Path, manifest: bundle.AsrManifest) -> None:
     if not manifest.rescoring:
         raise FirstwordError(f"{name}: this model has no attention decoder for a second pass, so it cannot rescore")
-
-
-def can_compile(folder: Path) -> bool:
-    """The compiled engine needs its own weights in the bundle, and a CPU with VNNI."""
-    return (folder / bundle.PACKED).is_file() and vector_lanes() > 0
 
 
 def open_engine(
@@ -87,7 +82,7 @@ class Recognizer(Model[Event]):
                 microphone. For measuring delay; otherwise no time passes the end of the audio.
         """
         defaults = self.manifest.decoding
-        favoured = hotwords if isinstance(hotwords, Hotwords) else self.hotwords(hotwords, boost) if hotwords else None
+        favoured = self._favoured(hotwords, boost)
         needs_beam = rescore or bool(favoured)
         beam = (defaults.beam if needs_beam else 1) if beam is None else beam
         endpoint_s = defaults.endpoint_s if endpoint_s is None else endpoint_s
@@ -112,6 +107,17 @@ class Recognizer(Model[Event]):
     def hotwords(self, phrases: Iterable[str], boost: float | None = None) -> Hotwords:
         """A list read once, for any number of streams."""
         return Hotwords(phrases, self._alphabet, BOOST if boost is None else boost)
+
+    def _favoured(self, hotwords: Iterable[str] | Hotwords | None, boost: float | None) -> Hotwords | None:
+        if not isinstance(hotwords, Hotwords):
+            return self.hotwords(hotwords, boost) if hotwords else None
+        if boost is not None:
+            raise FirstwordError("prepared hotwords have their boost already; give it to model.hotwords(), not here")
+        if hotwords.alphabet is not self._alphabet and hotwords.alphabet.tokens != self._alphabet.tokens:
+            raise FirstwordError(
+                "these hotwords were prepared by a model with other tokens; call this one's hotwords()"
+            )
+        return hotwords
 
     @cached_property
     def _alphabet(self) -> Alphabet:

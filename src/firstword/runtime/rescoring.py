@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from firstword.runtime.bundle import Decoding
 from firstword.runtime.search import Hypothesis, Tokens
 from firstword.runtime.text import BLANK
+
+if TYPE_CHECKING:
+    import onnxruntime
 
 
 class Rescorer:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from firstword.runtime import bundle
 from firstword.runtime.checksums import check_files
+from firstword.runtime.compiled import can_compile
+from firstword.runtime.engine import Engine
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Detection
 from firstword.runtime.graph_engine import GraphEngine
@@ -17,17 +19,25 @@ from firstword.runtime.trigger import Trigger
 Listener = Callable[[float, list[float]], object]
 
 
+def _open_engine(folder: Path, manifest: bundle.KwsManifest, threads: int, compiled: bool) -> Engine:
+    if compiled and can_compile(folder):
+        from firstword.runtime.compiled.spotter_engine import CompiledSpotterEngine
+
+        return CompiledSpotterEngine(folder, manifest)
+    return GraphEngine(bundle.open_graph(folder / bundle.SPOTTER, threads), manifest)
+
+
 class Spotter(Model[Detection]):
-    def __init__(self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None) -> None:
+    def __init__(
+        self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None, compiled: bool = True
+    ) -> None:
         self.manifest = bundle.read_manifest(folder, bundle.KwsManifest)
         self.precision, self.keywords = self.manifest.precision, self.manifest.keywords
         if precision not in (None, self.precision):
             raise FirstwordError(f"{folder}: a keyword spotter has int8 weights only, so it cannot run as {precision}")
         check_threads(threads)
         check_files(folder)
-        super().__init__(
-            folder, GraphEngine(bundle.open_graph(folder / bundle.SPOTTER, threads), self.manifest), threads
-        )
+        super().__init__(folder, _open_engine(folder, self.manifest, threads, compiled), threads)
 
     def stream(self, *, threshold: float | None = None, on_scores: Listener | None = None) -> SpotterStream:
         """Open a live stream.

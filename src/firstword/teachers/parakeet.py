@@ -20,7 +20,7 @@ from firstword.models.parakeet import FFT, Offline
 from firstword.models.precision import use_bfloat16
 from firstword.runtime.errors import FirstwordError, first_line
 from firstword.runtime.samples import SAMPLE_RATE, Samples
-from firstword.teachers.base import fingerprint
+from firstword.teachers.base import fingerprint, unused_fields
 from firstword.teachers.pretrained import PretrainedTokenizer, load_ctc_model
 
 _SHORTEST_SAMPLES = 3200
@@ -58,7 +58,8 @@ class ParakeetTeacher:
         self.network.load_state_dict(weights, assign=True)
         self.network.eval().requires_grad_(False)
         self.frame_samples = self.network.frame_samples
-        self.fingerprint = fingerprint(model, json.dumps([self.network.config.model_dump(), self.tokenizer.tokens]))
+        sizes = self.network.config.model_dump(exclude=unused_fields(self.network.config))
+        self.fingerprint = fingerprint(model, json.dumps([sizes, self.tokenizer.tokens]))
 
     def ready(self, precision: str) -> None:
         """Move to the training device, with the matrices in the type that they will be multiplied in."""

@@ -16,7 +16,7 @@ from firstword.models.frontend import FRAME_SAMPLES, with_margins
 from firstword.models.network import Network
 from firstword.runtime.errors import FirstwordError, first_problem
 from firstword.runtime.samples import Samples
-from firstword.teachers.base import fingerprint
+from firstword.teachers.base import fingerprint, unused_fields
 from firstword.weights import load_network, save_network
 
 MANIFEST = "teacher.json"
@@ -60,7 +60,8 @@ class StoredTeacher:
         self.curves = manifest.curves
         self._network = load_network(manifest.network, folder / _WEIGHTS).to(device)
         self._device = device
-        self.fingerprint = fingerprint(self._network, manifest.model_dump_json(exclude={"curves"}))
+        settings = manifest.model_dump_json(exclude=unused_fields(manifest) | {"curves": True})
+        self.fingerprint = fingerprint(self._network, settings)
 
     @torch.no_grad()
     def log_probs(self, samples: Samples) -> Tensor:

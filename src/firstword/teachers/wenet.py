@@ -17,7 +17,7 @@ from firstword.models.frontend import FRAME_SAMPLES, HOP, SUBSAMPLING_WINDOW, WI
 from firstword.models.wenet import Wenet
 from firstword.runtime.errors import FirstwordError, first_line
 from firstword.runtime.samples import Samples
-from firstword.teachers.base import fingerprint
+from firstword.teachers.base import fingerprint, unused_fields
 from firstword.teachers.wenet_units import Units
 from firstword.teachers.wenet_weights import State, encoder_state
 
@@ -61,9 +61,8 @@ class WenetTeacher:
         except (RuntimeError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
             reason = " ".join(str(error).split())[:300]
             raise FirstwordError(f"{folder}: its {CONFIG}, units.txt and weights do not fit ({reason})") from error
-        self.fingerprint = fingerprint(
-            self.network, json.dumps([self.network.config.model_dump(), self.tokenizer.tokens])
-        )
+        sizes = self.network.config.model_dump(exclude=unused_fields(self.network.config))
+        self.fingerprint = fingerprint(self.network, json.dumps([sizes, self.tokenizer.tokens]))
         self.network.to(device).eval()
 
     @torch.no_grad()

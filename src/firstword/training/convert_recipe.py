@@ -12,7 +12,7 @@ from firstword.models.attention import Chunking
 from firstword.models.config import Settings
 from firstword.runtime.bundle import Decoding
 from firstword.runtime.errors import FirstwordError
-from firstword.training.recipe import Train, check_chunks, check_tab
+from firstword.training.recipe import Export, Train, check_chunks, check_tab
 
 WindowMs = Annotated[int, Field(ge=0, le=1280)]
 
@@ -54,7 +54,7 @@ class ConvertDistill(Settings):
         return self
 
 
-class Export(Settings):
+class ConvertExport(Export):
     float32: bool = False
 
 
@@ -75,7 +75,7 @@ class ConvertRecipe(Settings):
         validations=4,
         average=1,
     )
-    export: Export = Export()
+    export: ConvertExport = ConvertExport()
     decoding: Decoding = Decoding()
     licences: list[str] = Field(default_factory=list)
 

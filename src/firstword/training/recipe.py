@@ -21,6 +21,7 @@ from firstword.models.attention import Chunking
 from firstword.models.config import DecoderConfig, EncoderConfig, Settings
 from firstword.models.frontend import FRAME_MS
 from firstword.runtime.bundle import Decoding
+from firstword.runtime.packed import WeightBits
 
 
 def _whole_frames(milliseconds: int) -> int:
@@ -117,6 +118,11 @@ class OwnTeacher(Settings):
     dynamic_chunks: bool = False
 
 
+class Export(Settings):
+    weight_bits: WeightBits | None = None
+    """By the model's size if not given."""
+
+
 class Recipe(Settings):
     seed: NonNegativeInt = 0
     corpus: Spoken | None = None
@@ -130,6 +136,7 @@ class Recipe(Settings):
     distill: Distill = Distill()
     train: Train = Train()
     teacher: OwnTeacher = OwnTeacher()
+    export: Export = Export()
     decoding: Decoding = Decoding()
     licences: list[str] = Field(default_factory=list)
 

@@ -12,20 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.runtime.compiled.elementwise import exponentials, gated, layer_norm, to_int8
-from firstword.runtime.compiled.machine import GROUP, TILE_COLUMNS, array_at, inlined, inner, kernel, zeros
+from firstword.runtime.compiled.machine import ONE, ZERO, array_at, inlined, inner, kernel, zeros
 from firstword.runtime.compiled.product import (
-    ONLY,
-    Matrices,
     Quantised,
     empty_quantised,
     multiply,
     multiply_panel,
     padded,
     quantise,
-    quantise_group,
 )
-from firstword.runtime.compiled.vectors import LENGTH, fetch, load, multiply_add, spread, store, total
+from firstword.runtime.compiled.team import Team, new_team, share_of, take_share
+from firstword.runtime.compiled.tiles import PANEL
+from firstword.runtime.compiled.vectors import LENGTH, fetch, in_whole_vectors, load, multiply_add, spread, store, total
 from firstword.runtime.compiled.weights import Attention, Convolution, FeedForward, Sizes, Weights
+from firstword.runtime.packed import GROUP
 from firstword.runtime.samples import Floats
 
 Places = NDArray[np.int64]
@@ -50,18 +50,25 @@ def empty_rings(sizes: Sizes) -> Rings:
     return Rings(zeros(*slots, sizes.head_room, dtype=np.int8), zeros(*slots), convolution)
 
 
-class Work(NamedTuple):
-    """One thread's working memory."""
+class Activations(NamedTuple):
+    """A step's intermediate values, a row for each frame. The threads of a team share them."""
 
     frames: Floats
     narrow: Floats
     wide: Floats
+    inputs: Quantised
+    hidden: Quantised
+
+
+class Work(NamedTuple):
+    """One thread's working memory."""
+
+    team: Team
+    shared: Activations
     head: Floats
     """(3, head room): a query for content, one for position, and the values that they mix."""
     scores: Floats
     classes: Floats
-    inputs: Quantised
-    hidden: Quantised
     group: Floats
     """(rows, GROUP): as much of a feed-forward layer's hidden values as is ever held in float32."""
     sums: Floats
@@ -69,66 +76,71 @@ class Work(NamedTuple):
     """Only for its shapes."""
 
 
-def empty_work(sizes: Sizes, windows: int) -> Work:
+def empty_work(sizes: Sizes, windows: int, weight_bits: int) -> Work:
     rows, width = windows * sizes.window, padded(sizes.width)
-    widest = padded(3 * sizes.width)
+    activations = Activations(
+        zeros(rows, width),
+        zeros(rows, width),
+        zeros(rows, padded(3 * sizes.width) + 16),  # rows a power of two apart would compete for lines of the cache
+        empty_quantised(rows, sizes.width, weight_bits),
+        empty_quantised(rows, sizes.hidden, weight_bits),
+    )
     return Work(
-        zeros(rows, width),
-        zeros(rows, width),
-        zeros(rows, widest + 16),  # rows a power of two apart would compete for the same lines of the cache
+        new_team(1)[0],
+        activations,
         zeros(3, sizes.head_room),
-        zeros(2, sizes.left + sizes.window),
-        zeros(sizes.classes),
-        empty_quantised(rows, sizes.width),
-        empty_quantised(rows, sizes.hidden),
+        zeros(2, in_whole_vectors(sizes.left + sizes.window)),
+        zeros(in_whole_vectors(sizes.classes)),
         zeros(rows, GROUP),
-        zeros(rows, TILE_COLUMNS),
+        zeros(rows, PANEL),
         empty_rings(sizes),
     )
 
 
 @inner
-def _normalise(frames: Floats, norm: Floats, out: Floats) -> None:
-    for row in range(len(frames)):
-        layer_norm(frames[row], norm, out[row])
+def _quantise(frames: Floats, inputs: Quantised, team: Team) -> None:
+    while take_share(team, len(frames)):
+        for row in share_of(team):
+            quantise(frames[row], inputs, row, ZERO, len(inputs.scales))
 
 
 @inner
-def _linear(frames: Floats, matrices: Matrices, block: int, out: Floats, share: float, work: Work) -> None:
-    quantise(frames, work.inputs)
-    multiply(work.inputs, matrices, block, work.sums[: len(frames)], out, share)
+def _quantise_normalised(frames: Floats, norm: Floats, normalised: Floats, inputs: Quantised, team: Team) -> None:
+    while take_share(team, len(frames)):
+        for row in share_of(team):
+            layer_norm(frames[row], norm, normalised[row])
+            quantise(normalised[row], inputs, row, ZERO, len(inputs.scales))
 
 
 @inner
 def _feed_forward(frames: Floats, layer: FeedForward, block: int, work: Work) -> None:
-    normed, sums, panels = work.narrow[: len(frames)], work.sums[: len(frames)], GROUP // TILE_COLUMNS
-    _normalise(frames, layer.norm[block], normed)
-    quantise(normed, work.inputs)
-    for group in range(len(work.hidden.steps)):
-        for panel in range(panels):
-            multiply_panel(work.inputs, layer.expand, block, group * panels + panel, sums)
+    shared, sums, panels = work.shared, work.sums[: len(frames)], GROUP // PANEL
+    _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
+    while take_share(work.team, len(shared.hidden.scales)):
+        for group in share_of(work.team):
+            for panel in range(panels):
+                multiply_panel(shared.inputs, layer.expand, block, group * panels + panel, sums)
+                for row in range(len(sums)):
+                    for at in range(0, PANEL, LENGTH):
+                        hidden = load(sums, row * PANEL + at)
+                        store(work.group, row * GROUP + panel * PANEL + at, gated(hidden, hidden))
             for row in range(len(sums)):
-                hidden = work.group[row, panel * TILE_COLUMNS :]
-                for i in range(TILE_COLUMNS):
-                    hidden[i] = gated(sums[row, i], sums[row, i])
-        for row in range(len(sums)):
-            quantise_group(work.group[row], work.hidden, group, row)
-    multiply(work.hidden, layer.output, block, sums, frames, 0.5)
+                quantise(work.group[row], shared.hidden, row, group, ONE)
+    multiply(shared.hidden, layer.output, block, sums, frames, 0.5, work.team)
 
 
 @inlined
 def _score(keys: NDArray[np.int8], steps: Floats, positions: Floats, newest: int, head: Floats, out: Floats) -> None:
     """`positions` has a row for each key, starting with the one in slot `newest`. The values are fetched meanwhile."""
     slots, room = keys.shape
-    for at in range(0, room, LENGTH):
-        content, position, nothing = load(head, at), load(head, room + at), spread(np.float32(0))
-        for slot in range(len(out)):
+    for slot in range(len(out)):
+        age = newest - slot if slot <= newest else newest - slot + slots
+        by_content = by_place = spread(0)
+        for at in range(0, room, LENGTH):
             fetch(keys, (slots + slot) * room + at)
-            age = newest - slot if slot <= newest else newest - slot + slots
-            by_place = multiply_add(position, load(positions, age * room + at), nothing)
-            by_content = multiply_add(content, load(keys, slot * room + at), nothing)
-            score = total(multiply_add(spread(steps[slot]), by_content, by_place))
-            out[slot] = out[slot] + score if at else score
+            by_content = multiply_add(load(head, at), load(keys, slot * room + at), by_content)
+            by_place = multiply_add(load(head, room + at), load(positions, age * room + at), by_place)
+        out[slot] = total(multiply_add(spread(steps[slot]), by_content, by_place))
 
 
 @inlined
@@ -136,7 +148,7 @@ def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], 
     """The `upcoming` keys are fetched meanwhile."""
     room = len(out)
     for at in range(0, room, LENGTH):
-        mixed = spread(np.float32(0))
+        mixed = spread(0)
         for slot in range(len(weights)):
             fetch(upcoming, slot * room + at)
             mixed = multiply_add(spread(weights[slot]), load(values, slot * room + at), mixed)
@@ -144,48 +156,58 @@ def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], 
 
 
 @inner
-def _attention(frames: Floats, layer: Attention, block: int, places: Places, sizes: Sizes, work: Work) -> None:
-    mixed, projected = work.narrow[: len(frames)], work.wide
-    _normalise(frames, layer.norm[block], mixed)
-    _linear(mixed, layer.query_key_value, block, projected, 0.0, work)
+def _attend(layer: Attention, block: int, head: int, places: Places, sizes: Sizes, work: Work) -> None:
+    """One head, from the projected frames in `wide` to `narrow`. Its positions stay in the nearest cache meanwhile."""
+    mixed, projected, like = work.shared.narrow, work.shared.wide, work.like
     window, slots, size = sizes.window, sizes.left + sizes.window, sizes.width // sizes.heads
-    scale, like = np.float32(size**-0.5), work.like
-    for head in range(sizes.heads):  # outermost, so that its positions stay in the nearest cache
-        for index in range(len(places)):
-            first, following = places[index, 0], places[min(index + 1, len(places) - 1)]
-            ring = array_at(places[index, 1], like.keys_values)[block, head]
-            steps = array_at(places[index, 2], like.steps)[block, head]
-            upcoming = array_at(following[1], like.keys_values)[block, head]
-            for at in range(0, 2 * slots, LENGTH):
-                fetch(array_at(following[2], like.steps)[block, head], at)
-            for place in range(window):
-                row, slot = index * window + place, (first + place) % slots
-                for part in range(2):
-                    new = projected[row, (1 + part) * sizes.width + head * size :]
-                    steps[part, slot] = to_int8(new, ring[part, slot], size)[0]
-            count, newest = min(first + window, slots), (first + window - 1) % slots
-            scores, weights = work.scores[0, :count], work.scores[1, :count]
-            for place in range(window):
-                row = index * window + place
-                query, out = projected[row, head * size :], mixed[row, head * size :]
-                for part in range(2):
-                    for i in range(size):
-                        work.head[part, i] = (query[i] + layer.biases[block, part, head, i]) * scale
-                _score(ring[0], steps[0], layer.positions[block, head, place:], newest, work.head, scores)
-                share = np.float32(1) / exponentials(scores, weights)[1]
-                for slot in range(count):
-                    weights[slot] *= share * steps[1, slot]
-                _mix(ring[1], weights, upcoming, work.head[2])
+    scale = np.float32(size**-0.5)
+    for index in range(len(places)):
+        first, following = places[index, 0], places[min(index + 1, len(places) - 1)]
+        ring = array_at(places[index, 1], like.keys_values)[block, head]
+        steps = array_at(places[index, 2], like.steps)[block, head]
+        upcoming = array_at(following[1], like.keys_values)[block, head]
+        for at in range(0, 2 * slots, LENGTH):
+            fetch(array_at(following[2], like.steps)[block, head], at)
+        for place in range(window):
+            row, slot = index * window + place, (first + place) % slots
+            for part in range(2):
+                new = projected[row, (1 + part) * sizes.width + head * size :]
                 for i in range(size):
-                    out[i] = work.head[2, i]
-    _linear(mixed, layer.output, block, frames, 1.0, work)
+                    work.head[part, i] = new[i]
+                steps[part, slot] = to_int8(work.head[part], ring[part, slot], work.head.shape[1])[0]
+        count, newest = min(first + window, slots), (first + window - 1) % slots
+        scores, weights = work.scores[0, :count], work.scores[1, :count]
+        for place in range(window):
+            row = index * window + place
+            query, out = projected[row, head * size :], mixed[row, head * size :]
+            for part in range(2):
+                for i in range(size):
+                    work.head[part, i] = (query[i] + layer.biases[block, part, head, i]) * scale
+            _score(ring[0], steps[0], layer.positions[block, head, place:], newest, work.head, scores)
+            share = np.float32(1) / exponentials(work.scores[0], count, work.scores[1])[1]
+            for slot in range(count):
+                weights[slot] *= share * steps[1, slot]
+            _mix(ring[1], weights, upcoming, work.head[2])
+            for i in range(size):
+                out[i] = work.head[2, i]
 
 
 @inner
-def _convolution(frames: Floats, layer: Convolution, block: int, places: Places, sizes: Sizes, work: Work) -> None:
-    mixed, expanded = work.narrow[: len(frames)], work.wide
-    _normalise(frames, layer.norm[block], mixed)
-    _linear(mixed, layer.expand, block, expanded, 0.0, work)
+def _attention(frames: Floats, layer: Attention, block: int, places: Places, sizes: Sizes, work: Work) -> None:
+    shared, sums = work.shared, work.sums[: len(frames)]
+    _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
+    multiply(shared.inputs, layer.query_key_value, block, sums, shared.wide, 0.0, work.team)
+    while take_share(work.team, sizes.heads):
+        for head in share_of(work.team):
+            _attend(layer, block, head, places, sizes, work)
+    _quantise(shared.narrow[: len(frames)], shared.inputs, work.team)
+    multiply(shared.inputs, layer.output, block, sums, frames, 1.0, work.team)
+
+
+@inner
+def _depthwise(layer: Convolution, block: int, places: Places, sizes: Sizes, work: Work) -> None:
+    """From the expanded frames in `wide` to `narrow`: the gate, the convolution over time, its norm and SiLU."""
+    mixed, expanded = work.shared.narrow, work.shared.wide
     width, window, slots = sizes.width, sizes.window, sizes.history + sizes.window
     for index in range(len(places)):
         ring = array_at(places[index, 3], work.like.convolution)[block]
@@ -194,9 +216,8 @@ def _convolution(frames: Floats, layer: Convolution, block: int, places: Places,
         oldest = (first - sizes.history + skipped) % slots
         for place in range(window):
             row, new = index * window + place, ring[(first + place) % slots]
-            values, gates = expanded[row], expanded[row, width:]
-            for i in range(width):
-                new[i] = gated(values[i], gates[i])
+            for at in range(0, width, LENGTH):  # what runs past the width has taps of zero
+                store(new, at, gated(load(expanded[row], at), load(expanded[row], width + at)))
         for place in range(window):
             row = index * window + place
             taps, room = layer.taps[block, place], ring.shape[1]
@@ -210,41 +231,56 @@ def _convolution(frames: Floats, layer: Convolution, block: int, places: Places,
                 store(summed, at, sums)
             if layer.layer_norm:
                 layer_norm(summed, layer.inner_norm[block], mixed[row])
-            for i in range(width):
-                mixed[row, i] = gated(mixed[row, i], mixed[row, i])
-    _linear(mixed, layer.output, block, frames, 1.0, work)
+            for at in range(0, width, LENGTH):
+                store(mixed[row], at, gated(load(mixed[row], at), load(mixed[row], at)))
+
+
+@inner
+def _convolution(frames: Floats, layer: Convolution, block: int, places: Places, sizes: Sizes, work: Work) -> None:
+    shared, sums = work.shared, work.sums[: len(frames)]
+    _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
+    multiply(shared.inputs, layer.expand, block, sums, shared.wide, 0.0, work.team)
+    while take_share(work.team, ONE):
+        _depthwise(layer, block, places, sizes, work)
+    _quantise(shared.narrow[: len(frames)], shared.inputs, work.team)
+    multiply(shared.inputs, layer.output, block, sums, frames, 1.0, work.team)
 
 
 @inner
 def _head(frames: Floats, weights: Weights, work: Work, log_probs: Floats, encoded: Floats) -> None:
-    sizes, rows = weights.sizes, len(encoded)
-    for row in range(rows):
-        kept = frames[row // sizes.chunk * sizes.window + row % sizes.chunk]
-        for i in range(len(kept)):
-            encoded[row, i] = kept[i]
-    _linear(encoded, weights.head, ONLY, log_probs, 0.0, work)
-    for row in range(rows):
-        logits = log_probs[row, : sizes.classes]
-        peak, mass = exponentials(logits, work.classes)
-        shift = peak + np.log(mass)
-        for i in range(len(logits)):
-            logits[i] -= shift
+    sizes, rows, inputs = weights.sizes, len(encoded), work.shared.inputs
+    while take_share(work.team, rows):
+        for row in share_of(work.team):
+            kept = frames[row // sizes.chunk * sizes.window + row % sizes.chunk]
+            for i in range(len(kept)):
+                encoded[row, i] = kept[i]
+            quantise(kept, inputs, row, ZERO, len(inputs.scales))
+    multiply(inputs, weights.head, ZERO, work.sums[:rows], log_probs, 0.0, work.team)
+    while take_share(work.team, rows):
+        for row in share_of(work.team):
+            logits = log_probs[row]
+            peak, mass = exponentials(logits, sizes.classes, work.classes)
+            shift = peak + np.log(mass)
+            for i in range(sizes.classes):
+                logits[i] -= shift
 
 
 @kernel
 def run_blocks(
     weights: Weights, first: int, last: int, places: Places, work: Work, log_probs: Floats, encoded: Floats
 ) -> None:
-    """Take `work.frames` through these blocks. After the network's last, write the chunks' frames to the outputs."""
-    sizes, frames = weights.sizes, work.frames[: len(places) * weights.sizes.window]
+    """Take the shared frames through these blocks. After the network's last, write the chunks' to the outputs."""
+    sizes, normalised = weights.sizes, work.shared.narrow
+    frames = work.shared.frames[: len(places) * sizes.window]
     for block in range(first, last):
         _feed_forward(frames, weights.before, block, work)
         _attention(frames, weights.attention, block, places, sizes, work)
         _convolution(frames, weights.convolution, block, places, sizes, work)
         _feed_forward(frames, weights.after, block, work)
-        _normalise(frames, weights.norm[block], work.narrow)
-        for row in range(len(frames)):
-            for i in range(sizes.width):
-                frames[row, i] = work.narrow[row, i]
+        while take_share(work.team, len(frames)):
+            for row in share_of(work.team):
+                layer_norm(frames[row], weights.norm[block], normalised[row])
+                for i in range(sizes.width):
+                    frames[row, i] = normalised[row, i]
     if last == sizes.blocks:
         _head(frames, weights, work, log_probs, encoded)

@@ -1,35 +1,37 @@
-"""Norms, activations and rounding of one frame, as loops that the compiler turns into vector code."""
+"""Norms, activations and rounding of one frame, in vector code."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from firstword.runtime.compiled.machine import from_bits, inlined, to_bits
+from firstword.runtime.compiled import vectors as v
+from firstword.runtime.compiled.machine import inlined
+from firstword.runtime.compiled.vectors import LENGTH, Vector
 from firstword.runtime.samples import Floats
 
-_LOG2_E, _LN_2 = np.float32(1 / np.log(2)), np.float32(np.log(2))
-_TAYLOR = tuple(np.float32(1 / factorial) for factorial in (120, 24, 6, 2, 1, 1))
-_ONE, _EPSILON, _LIMIT = np.float32(1), np.float32(1e-5), np.float32(60)
-_ROUNDER = np.float32(3 * 2**22)  # a sum with this has no fraction, and its last bits are the integer
-_ROUNDER_BITS = _ROUNDER.view(np.int32)
+_LOG2_E, _LIMIT = 1 / math.log(2), 80.0
+_TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(5, -1, -1))
+_ONE, _EPSILON = np.float32(1), np.float32(1e-5)
 
 
 @inlined
-def exp(value: np.float32) -> np.float32:
-    """To 4 parts in a million between -60 and 60, and level beyond. The C library's would take one value at a time."""
-    value = min(max(value, -_LIMIT), _LIMIT)
-    doublings = np.rint(value * _LOG2_E)
-    rest, series = value - doublings * _LN_2, np.float32(0)
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
-    return series * from_bits((np.int32(doublings) + 127) << 23)
+def _exp2(powers: Vector) -> Vector:
+    """To 4 parts in a million between -80 and 80, and level beyond. The C library's takes one value at a time."""
+    powers = v.smaller(v.larger(powers, v.spread(-_LIMIT)), v.spread(_LIMIT))
+    whole = v.rounded(powers)
+    rest, series = v.subtract(powers, whole), v.spread(_TAYLOR[0])
+    for coefficient in _TAYLOR[1:]:
+        series = v.multiply_add(series, rest, v.spread(coefficient))
+    return v.times(series, v.power_of_two(whole))
 
 
 @inlined
-def gated(value: np.float32, gate: np.float32) -> np.float32:
-    """GLU; and SiLU, if a value is its own gate."""
-    return value / (_ONE + exp(-gate))
+def gated(values: Vector, gates: Vector) -> Vector:
+    """GLU; and SiLU, if the values are their own gates."""
+    return v.divide(values, v.add(v.spread(1), _exp2(v.times(gates, v.spread(-_LOG2_E)))))
 
 
 @inlined
@@ -47,34 +49,34 @@ def layer_norm(values: Floats, norm: Floats, out: Floats) -> None:
 
 
 @inlined
-def _in_order(bits: np.int32) -> np.int32:
-    """A float's bits as an integer that sorts as it does, and back. Only a maximum of integers becomes vector code."""
-    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
-
-
-@inlined
 def to_int8(values: Floats, out: NDArray[np.int8], count: int) -> tuple[np.float32, np.int32]:
-    """Round the first `count`; return what 1 stands for, and the integers' sum."""
-    peak_bits = np.int32(0)
-    for i in range(count):
-        peak_bits = max(peak_bits, to_bits(abs(values[i])))
-    step = max(from_bits(peak_bits), np.float32(1e-20)) / np.float32(127)
-    inverse, total = _ONE / step, np.int32(0)
-    for i in range(count):
-        whole = np.int32(to_bits(values[i] * inverse + _ROUNDER) - _ROUNDER_BITS)
-        out[i] = whole
-        total = np.int32(total + whole)
-    return step, total
+    """Round the first `count`, which are whole vectors; return what 1 stands for, and the integers' sum."""
+    peaks, sums = v.spread(1e-20), v.spread(0)
+    for at in range(0, count, LENGTH):
+        peaks = v.larger(peaks, v.absolute(v.load(values, at)))
+    peak = v.largest(peaks)
+    inverse = v.spread(np.float32(127) / peak)
+    for at in range(0, count, LENGTH):
+        whole = v.rounded(v.times(v.load(values, at), inverse))
+        v.store(out, at, whole)
+        sums = v.add(sums, whole)
+    return peak * np.float32(1 / 127), np.int32(v.total(sums))
 
 
 @inlined
-def exponentials(values: Floats, out: Floats) -> tuple[np.float32, np.float32]:
-    """Set `out` to exp(values - their peak); return the peak and the sum."""
-    highest, total = np.int32(-(2**31)), np.float32(0)
-    for i in range(len(values)):
-        highest = max(highest, _in_order(to_bits(values[i])))
-    peak = from_bits(_in_order(highest))
-    for i in range(len(values)):
-        out[i] = exp(values[i] - peak)
-        total += out[i]
-    return peak, total
+def exponentials(values: Floats, count: int, out: Floats) -> tuple[np.float32, np.float32]:
+    """Set `out` to exp(value - the peak) for the first `count`; return the peak and the sum.
+
+    Both arrays must have room for whole vectors, and the rest of the last one is written over.
+    """
+    for i in range(count, count + -count % LENGTH):
+        values[i] = -1e30
+    peaks, sums = v.load(values, 0), v.spread(0)
+    for at in range(LENGTH, count, LENGTH):
+        peaks = v.larger(peaks, v.load(values, at))
+    peak = v.largest(peaks)
+    for at in range(0, count, LENGTH):
+        powers = _exp2(v.times(v.subtract(v.load(values, at), v.spread(peak)), v.spread(_LOG2_E)))
+        v.store(out, at, powers)
+        sums = v.add(sums, powers)
+    return peak, v.total(sums)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
 from threading import Semaphore
@@ -16,13 +18,15 @@ from firstword.runtime.compiled.conformer import Places, Work, empty_rings, empt
 from firstword.runtime.compiled.fronts import ConvertedFront, FrontEnd, StudentFront
 from firstword.runtime.compiled.machine import zeros
 from firstword.runtime.compiled.product import padded
-from firstword.runtime.compiled.stored import open_stored
+from firstword.runtime.compiled.team import new_team
 from firstword.runtime.compiled.weights import Sizes, read_weights
 from firstword.runtime.engine import Engine
+from firstword.runtime.packed import open_packed
 from firstword.runtime.samples import Floats
 
 _PART_FRAMES = 120  # a thread's share of a step; with more, its working memory leaves the core's own cache
-_LEAST_PART_FRAMES = 6  # a product with fewer rows waits for its weights, so a second thread would gain nothing
+_LEAST_PART_FRAMES = 6  # a product with fewer rows waits for its weights, so it is not split by rows
+_TEAM_WEIGHTS = 2**24  # with fewer for each thread of a team, waking it takes longer than it saves
 
 
 class _Memory:
@@ -47,20 +51,21 @@ class CompiledEngine(Engine):
 
     def __init__(self, folder: Path, manifest: bundle.AsrManifest, threads: int) -> None:
         super().__init__(manifest)
-        with open_stored(folder / bundle.PACKED) as stored:
-            self._weights = read_weights(stored, manifest)
+        with open_packed(folder / bundle.PACKED) as packed:
+            self._weights = read_weights(packed, manifest)
             self._sizes = sizes = self._weights.sizes
             windows = max(_PART_FRAMES // sizes.window, 1)
             self._workers: list[tuple[FrontEnd, Work]] = [
                 (
                     ConvertedFront(folder, manifest, sizes)
                     if manifest.is_converted
-                    else StudentFront(stored, manifest, sizes, windows),
-                    empty_work(sizes, windows),
+                    else StudentFront(packed, manifest, sizes, windows),
+                    empty_work(sizes, windows, packed.weight_bits),
                 )
                 for _ in range(threads)
             ]
         self.max_windows = threads * windows
+        self._team_size = min(threads, os.cpu_count() or 1, manifest.parameters // _TEAM_WEIGHTS)
         self._outputs = [zeros(self.max_windows, sizes.chunk, padded(size)) for size in (sizes.classes, sizes.width)]
         self._threads = ThreadPoolExecutor(threads)
         self._memories: dict[int, _Memory] = {}
@@ -93,35 +98,54 @@ class CompiledEngine(Engine):
             *(output[:size] for output in self._outputs),
         )
         parts = min(len(self._workers), size, -(-size * sizes.window // _LEAST_PART_FRAMES))
-        if parts == 1:
+        if self._team_size >= 2 * parts and size * len(self._workers) <= self.max_windows:
+            self._run_as_team(batch)
+        elif parts == 1:
             self._run_part(0, batch, None, None)
         else:
             edges = [size * part // parts for part in range(parts + 1)]
             links = [Semaphore(0) if 0 < edge < size and rows[edge - 1] == rows[edge] else None for edge in edges]
             shares = [_Batch._make(each[first:last] for each in batch) for first, last in pairwise(edges)]
-            running = [self._threads.submit(self._run_part, at, shares[at], *links[at : at + 2]) for at in range(parts)]
-            try:
-                for part in running:
-                    part.result()
-            finally:
-                wait(running)  # after Ctrl-C too: they write to memory that the caller might free or use again
+            self._run_together([partial(self._run_part, at, shares[at], *links[at : at + 2]) for at in range(parts)])
         return [batch.log_probs[..., : sizes.classes], batch.encoded[..., : sizes.width]]
+
+    def _run_together(self, jobs: list[Callable[[], None]]) -> None:
+        """The first on this thread, and each of the others on one of the pool's."""
+        running: list[Future[None]] = []
+        try:
+            running += (self._threads.submit(job) for job in jobs[1:])
+            jobs[0]()
+            for job in running:
+                job.result()
+        finally:
+            wait(running)  # after Ctrl-C too: they write to memory that the caller might free or use again
+
+    def _run_as_team(self, batch: _Batch) -> None:
+        """Each thread takes some of every layer's outputs, for all the frames."""
+        front, leader = self._workers[0]
+        front.run(batch.samples, batch.front_states, batch.places, leader.shared.frames)
+        members = zip(self._workers, new_team(self._team_size), strict=False)
+        works = [work._replace(team=team, shared=leader.shared) for (_, work), team in members]
+        self._run_together([partial(self._run_blocks, 0, self._sizes.blocks, batch, work) for work in works])
+
+    def _run_blocks(self, first: int, last: int, batch: _Batch, work: Work) -> None:
+        outputs = (output.reshape(-1, output.shape[2]) for output in (batch.log_probs, batch.encoded))
+        run_blocks(self._weights, first, last, batch.places, work, *outputs)
 
     def _run_part(self, worker: int, batch: _Batch, before: Semaphore | None, after: Semaphore | None) -> None:
         """Where two parts hold windows of one stream, the later part follows the earlier one, a block behind."""
         (front, work), blocks = self._workers[worker], self._sizes.blocks
-        outputs = [output.reshape(-1, output.shape[2]) for output in (batch.log_probs, batch.encoded)]
         span = 1 if before or after else blocks
         try:
             if before:
                 before.acquire()
-            front.run(batch.samples, batch.front_states, batch.places, work.frames)
+            front.run(batch.samples, batch.front_states, batch.places, work.shared.frames)
             for first in range(0, blocks, span):
                 if after:
                     after.release()
                 if before:
                     before.acquire()
-                run_blocks(self._weights, first, first + span, batch.places, work, *outputs)
+                self._run_blocks(first, first + span, batch, work)
         finally:
             if after:
                 after.release(1 + blocks)

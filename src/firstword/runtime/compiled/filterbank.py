@@ -10,32 +10,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from firstword.runtime.compiled.machine import GROUP, TILE_COLUMNS, array_at, inner, kernel, zeros
+from firstword.runtime.compiled.machine import ZERO, array_at, inner, kernel, widened, zeros
 from firstword.runtime.compiled.product import (
-    ONLY,
     Matrices,
     Quantised,
     empty_quantised,
     multiply,
     padded,
-    quantise_group,
+    quantise,
+    read_matrices,
 )
-from firstword.runtime.compiled.stored import Stored, widened
-from firstword.runtime.compiled.vectors import LENGTH, load, multiply_add, spread, store
+from firstword.runtime.compiled.spectrum import BINS, HOP, WINDOW, MelBank, mel_bank, mel_energies
+from firstword.runtime.compiled.team import Team, new_team
+from firstword.runtime.compiled.tiles import PANEL
+from firstword.runtime.compiled.vectors import LENGTH, larger, load, multiply_add, spread, store
+from firstword.runtime.packed import GROUP, FrontName, Packed
 from firstword.runtime.samples import Floats
 
-_HOP, _WINDOW, _BINS, _MELS = 160, 400, 256, 80
+_MELS, _PREEMPHASIS = 80, 0.97
 _NEW, _KEPT = 4, 3
 _FIRST_PLACES, _SECOND_PLACES = 39, 19  # along frequency, after each convolution
-_GROUP_FRAMES = 6  # at a time through the second convolution, whose input is large
+_GROUP_FRAMES = 4  # at a time through the second convolution, whose input is large
 
 KEPT_SHAPE = _KEPT, _MELS
 
 
 class Front(NamedTuple):
-    basis: Floats
-    """(400, 512): from a window of samples to the real and then the imaginary parts of its spectrum."""
-    mel_weights: Floats
     norm: Floats
     """(2, mels): mean and scale."""
     first: Floats
@@ -46,21 +46,21 @@ class Front(NamedTuple):
     channels: int
 
 
-def read_front(stored: Stored, channels: int, width: int) -> Front:
+def read_front(packed: Packed, channels: int, width: int) -> Front:
     return Front(
-        widened(stored.tensor("front.basis", _WINDOW, 2 * _BINS), 2 * _BINS),
-        widened(stored.tensor("front.mel_weights", _BINS, _MELS), padded(_MELS)),
-        stored.tensor("front.norm", 2, _MELS),
-        widened(stored.tensor("front.first", 10, channels), padded(channels)),
-        stored.matrices(["front.second"], 3 * padded(3 * channels), channels),
-        stored.matrices(["front.project"], _SECOND_PLACES * channels, width),
+        packed.tensor(FrontName.NORM, 2, _MELS),
+        widened(packed.tensor(FrontName.FIRST, 10, channels), padded(channels)),
+        read_matrices(packed, [FrontName.SECOND], 3 * padded(3 * channels), channels),
+        read_matrices(packed, [FrontName.PROJECT], _SECOND_PLACES * channels, width),
         channels,
     )
 
 
 class FrontWork(NamedTuple):
-    spectra: Floats
-    energies: Floats
+    """One thread's working memory."""
+
+    team: Team
+    bank: MelBank
     features: Floats
     image: Floats
     patches: Quantised
@@ -72,70 +72,49 @@ class FrontWork(NamedTuple):
     """Only for its shape."""
 
 
-def empty_front_work(front: Front, frames: int) -> FrontWork:
-    channels, rows = front.channels, _GROUP_FRAMES * _SECOND_PLACES
+def empty_front_work(packed: Packed, channels: int, frames: int) -> FrontWork:
+    rows, povey = _GROUP_FRAMES * _SECOND_PLACES, np.hanning(WINDOW) ** 0.85
     return FrontWork(
-        zeros(_NEW, 2 * _BINS),
-        zeros(_NEW, padded(_MELS)),
+        new_team(1)[0],
+        mel_bank(povey * 32768, _PREEMPHASIS, packed.tensor(FrontName.MEL_WEIGHTS, BINS, _MELS)),
         zeros(frames, _KEPT + _NEW, _MELS),
         zeros(_FIRST_PLACES * channels + GROUP),
-        empty_quantised(rows, 3 * padded(3 * channels)),
+        empty_quantised(rows, 3 * padded(3 * channels), packed.weight_bits),
         zeros(rows, padded(channels)),
         zeros(padded(_SECOND_PLACES * channels)),
-        empty_quantised(frames, _SECOND_PLACES * channels),
-        zeros(max(rows, frames), TILE_COLUMNS),
+        empty_quantised(frames, _SECOND_PLACES * channels, packed.weight_bits),
+        zeros(max(rows, frames), PANEL),
         zeros(*KEPT_SHAPE),
     )
 
 
 @inner
-def _four_products(inputs: Floats, stride: int, matrix: Floats, out: Floats) -> None:
-    """In float32, for four rows of `inputs` that start `stride` apart."""
-    depth, width = matrix.shape
-    for at in range(0, width, LENGTH):
-        a = b = c = d = spread(np.float32(0))
-        for i in range(depth):
-            weights = load(matrix, i * width + at)
-            a = multiply_add(spread(inputs.flat[i]), weights, a)
-            b = multiply_add(spread(inputs.flat[i + stride]), weights, b)
-            c = multiply_add(spread(inputs.flat[i + 2 * stride]), weights, c)
-            d = multiply_add(spread(inputs.flat[i + 3 * stride]), weights, d)
-        for row, sums in enumerate((a, b, c, d)):
-            store(out, row * width + at, sums)
-
-
-@inner
-def _filterbank(samples: Floats, front: Front, work: FrontWork, out: Floats) -> None:
-    """Four frames of normalised features."""
-    spectra = work.spectra
-    _four_products(samples, _HOP, front.basis, spectra)
-    for row in range(_NEW):
-        for i in range(_BINS):
-            spectra[row, i] = spectra[row, i] ** 2 + spectra[row, _BINS + i] ** 2
-    _four_products(spectra, spectra.shape[1], front.mel_weights, work.energies)
-    for row in range(_NEW):
+def _filterbank(samples: Floats, norm: Floats, bank: MelBank, out: Floats) -> None:
+    """A frame of normalised features for each row of `out`."""
+    for row in range(len(out)):
+        mel_energies(samples[row * HOP :], bank, out[row])
         for i in range(_MELS):
-            out[row, i] = (np.log(max(work.energies[row, i], np.float32(1))) - front.norm[0, i]) * front.norm[1, i]
+            out[row, i] = (np.log(max(out[row, i], np.float32(1))) - norm[0, i]) * norm[1, i]
 
 
 @inner
 def _patches(features: Floats, front: Front, work: FrontWork, first_row: int) -> None:
     """One frame's first convolution, as the second's input."""
-    channels, room, image, groups = front.channels, front.first.shape[1], work.image, len(work.patches.steps) // 3
+    channels, room, image, groups = front.channels, front.first.shape[1], work.image, len(work.patches.scales) // 3
     for line in range(3):
         for place in range(_FIRST_PLACES):
+            corner = features[2 * line :, 2 * place :]
+            a, b, c = corner[0, 0], corner[0, 1], corner[0, 2]
+            d, e, f = corner[1, 0], corner[1, 1], corner[1, 2]
+            g, h, i = corner[2, 0], corner[2, 1], corner[2, 2]
+            patch = a, b, c, d, e, f, g, h, i
             for at in range(0, channels, LENGTH):  # what runs past the channels is zeros, which the next place covers
                 sums = load(front.first, 9 * room + at)
                 for tap in range(9):
-                    feature = features[2 * line + tap // 3, 2 * place + tap % 3]
-                    sums = multiply_add(spread(feature), load(front.first, tap * room + at), sums)
-                store(image, place * channels + at, sums)
-        for i in range(len(image)):
-            image[i] = max(image[i], np.float32(0))
+                    sums = multiply_add(spread(patch[tap]), load(front.first, tap * room + at), sums)
+                store(image, place * channels + at, larger(sums, spread(0)))
         for place in range(_SECOND_PLACES):
-            for group in range(groups):
-                values = image[2 * place * channels + group * GROUP :]
-                quantise_group(values, work.patches, line * groups + group, first_row + place)
+            quantise(image[2 * place * channels :], work.patches, first_row + place, line * groups, groups)
 
 
 @kernel
@@ -145,26 +124,25 @@ def run_front(
     """(windows, samples) to `chunk` rows of `out` for each. `places` ends with the address of what its stream kept."""
     frames, channels = len(places) * chunk, front.channels
     for row in range(frames):
-        window, features = samples[row // chunk, row % chunk * _NEW * _HOP :], work.features[row]
+        window, features = samples[row // chunk, row % chunk * _NEW * HOP :], work.features[row]
         kept = array_at(places[row // chunk, -1], work.kept)
         if places[row // chunk, 0] + row % chunk == 0:
-            _filterbank(window, front, work, features)
+            _filterbank(window, front.norm, work.bank, features[:_KEPT])
         else:
             for i in range(kept.size):
                 features.flat[i] = kept.flat[i]
-        _filterbank(window[_KEPT * _HOP :], front, work, features[_KEPT:])
+        _filterbank(window[_KEPT * HOP :], front.norm, work.bank, features[_KEPT:])
         for i in range(kept.size):
             kept.flat[i] = features[_NEW:].flat[i]
     for first in range(0, frames, _GROUP_FRAMES):
         count = min(_GROUP_FRAMES, frames - first)
         for frame in range(count):
             _patches(work.features[first + frame], front, work, frame * _SECOND_PLACES)
-        multiply(work.patches, front.second, ONLY, work.sums[: count * _SECOND_PLACES], work.second, 0.0)
+        multiply(work.patches, front.second, ZERO, work.sums[: count * _SECOND_PLACES], work.second, 0.0, work.team)
         for frame in range(count):
             for place in range(_SECOND_PLACES):
                 values, flat = work.second[frame * _SECOND_PLACES + place], work.flat[place * channels :]
                 for i in range(channels):
                     flat[i] = max(values[i], np.float32(0))
-            for group in range(len(work.projected.steps)):
-                quantise_group(work.flat[group * GROUP :], work.projected, group, first + frame)
-    multiply(work.projected, front.project, ONLY, work.sums[:frames], out, 0.0)
+            quantise(work.flat, work.projected, first + frame, ZERO, len(work.projected.scales))
+    multiply(work.projected, front.project, ZERO, work.sums[:frames], out, 0.0, work.team)

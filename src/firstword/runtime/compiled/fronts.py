@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from firstword.runtime import bundle
 from firstword.runtime.compiled.filterbank import KEPT_SHAPE, empty_front_work, read_front, run_front
-from firstword.runtime.compiled.stored import Stored
 from firstword.runtime.compiled.weights import Sizes
+from firstword.runtime.packed import Packed
 from firstword.runtime.samples import Floats
 
 _GRAPH_WINDOWS = 4  # with more at a time, the graph's images leave the cache
 
 
 class FrontEnd(Protocol):
-    """One thread's."""
+    """Turns samples into encoder frames. Each thread has its own."""
 
     state_shape: tuple[int, ...]
 
@@ -29,9 +29,10 @@ class FrontEnd(Protocol):
 class StudentFront:
     state_shape: tuple[int, ...] = KEPT_SHAPE
 
-    def __init__(self, stored: Stored, manifest: bundle.AsrManifest, sizes: Sizes, windows: int) -> None:
-        self._front = read_front(stored, int(manifest.network["encoder"]["subsampling_channels"]), sizes.width)
-        self._work, self._chunk = empty_front_work(self._front, windows * sizes.chunk), sizes.chunk
+    def __init__(self, packed: Packed, manifest: bundle.AsrManifest, sizes: Sizes, windows: int) -> None:
+        channels = int(manifest.network["encoder"]["subsampling_channels"])
+        self._front, self._chunk = read_front(packed, channels, sizes.width), sizes.chunk
+        self._work = empty_front_work(packed, channels, windows * sizes.chunk)
         if manifest.window_samples != 640 * sizes.chunk + 720:
             raise ValueError("the manifest's margins are not this front end's")
 

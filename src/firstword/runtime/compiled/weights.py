@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from firstword.runtime.bundle import AsrManifest
-from firstword.runtime.compiled.machine import zeros
-from firstword.runtime.compiled.product import Matrices, padded
-from firstword.runtime.compiled.stored import Stored, widened
-from firstword.runtime.compiled.vectors import LENGTH
+from firstword.runtime.compiled.machine import widened, zeros
+from firstword.runtime.compiled.product import Matrices, padded, read_matrices
+from firstword.runtime.compiled.vectors import in_whole_vectors
+from firstword.runtime.packed import HEAD, BlockName, Packed, Part
 from firstword.runtime.samples import Floats
 
 
@@ -30,7 +30,7 @@ class Sizes(NamedTuple):
     @property
     def head_room(self) -> int:
         """A head's size, in whole vectors. The rest is zeros."""
-        return -(-self.width // self.heads // LENGTH) * LENGTH
+        return in_whole_vectors(self.width // self.heads)
 
 
 class FeedForward(NamedTuple):
@@ -92,49 +92,48 @@ def _sizes(manifest: AsrManifest) -> Sizes:
     return sizes
 
 
-def read_weights(stored: Stored, manifest: AsrManifest) -> Weights:
+def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
     sizes = _sizes(manifest)
-    width, window = sizes.width, sizes.window
-    blocks = [f"encoder.blocks.{block}." for block in range(sizes.blocks)]
+    width, window, blocks = sizes.width, sizes.window, range(sizes.blocks)
 
-    def stacked(name: str, *shape: int) -> Floats:
-        return np.stack([stored.tensor(block + name, *shape) for block in blocks])
+    def stacked(name: BlockName, *shape: int) -> Floats:
+        return np.stack([packed.tensor(name.of(block), *shape) for block in blocks])
 
-    def norm(name: str) -> Floats:
-        parts = [stacked(f"{name}.{part}", width) for part in ("weight", "bias")]
-        return np.stack(parts, 1, out=zeros(len(blocks), 2, width))
+    def norm(name: BlockName) -> Floats:
+        parts = Part.WEIGHT, Part.BIAS
+        rows = [[packed.tensor(f"{name.of(block)}.{part}", width) for part in parts] for block in blocks]
+        return widened(np.array(rows), width)
 
-    def linear(name: str, inputs: int, outputs: int) -> Matrices:
-        return stored.matrices([block + name for block in blocks], inputs, outputs)
+    def linear(name: BlockName, inputs: int, outputs: int) -> Matrices:
+        return read_matrices(packed, [name.of(block) for block in blocks], inputs, outputs)
 
-    def feed_forward(name: str) -> FeedForward:
-        expand, output = linear(f"{name}.expand", width, sizes.hidden), linear(f"{name}.output", sizes.hidden, width)
-        return FeedForward(norm(f"{name}.norm"), expand, output)
+    def feed_forward(first: BlockName, expand: BlockName, output: BlockName) -> FeedForward:
+        return FeedForward(norm(first), linear(expand, width, sizes.hidden), linear(output, sizes.hidden, width))
 
     heads, size, distances = sizes.heads, width // sizes.heads, sizes.left + 2 * window - 1
-    biases = [stacked(f"attention.{name}", heads, 1, size)[:, :, 0] for name in ("content_bias", "positions.bias")]
-    positions = stacked("attention.positions.project.table", distances, width).reshape(-1, distances, heads, size)
+    biases = [stacked(name, heads, 1, size)[:, :, 0] for name in (BlockName.CONTENT_BIAS, BlockName.POSITION_BIAS)]
+    positions = stacked(BlockName.POSITIONS, distances, width).reshape(-1, distances, heads, size)
     layer_norm = manifest.network["encoder"]["convolution_norm"] == "layer"
     return Weights(
         sizes,
-        feed_forward("before"),
+        feed_forward(BlockName.BEFORE_NORM, BlockName.BEFORE_EXPAND, BlockName.BEFORE_OUTPUT),
         Attention(
-            norm("attention_norm"),
-            linear("attention.query_key_value", width, 3 * width),
+            norm(BlockName.ATTENTION_NORM),
+            linear(BlockName.QUERY_KEY_VALUE, width, 3 * width),
             np.stack(biases, 1),
             widened(positions.swapaxes(1, 2), sizes.head_room),
-            linear("attention.output", width, width),
+            linear(BlockName.ATTENTION_OUTPUT, width, width),
         ),
         Convolution(
-            norm("convolution_norm"),
-            linear("convolution.expand", width, 2 * width),
-            widened(stacked("convolution.depthwise.taps", window, sizes.history + window, width), padded(width)),
-            widened(stacked("convolution.depthwise.bias", window, width), padded(width)),
+            norm(BlockName.CONVOLUTION_NORM),
+            linear(BlockName.CONVOLUTION_EXPAND, width, 2 * width),
+            widened(stacked(BlockName.TAPS, window, sizes.history + window, width), padded(width)),
+            widened(stacked(BlockName.TAP_BIAS, window, width), padded(width)),
             layer_norm,
-            norm("convolution.norm") if layer_norm else zeros(0, 2, width),
-            linear("convolution.output", width, width),
+            norm(BlockName.INNER_NORM) if layer_norm else zeros(0, 2, width),
+            linear(BlockName.CONVOLUTION_OUTPUT, width, width),
         ),
-        feed_forward("after"),
-        norm("norm"),
-        stored.matrices(["head"], width, sizes.classes),
+        feed_forward(BlockName.AFTER_NORM, BlockName.AFTER_EXPAND, BlockName.AFTER_OUTPUT),
+        norm(BlockName.NORM),
+        read_matrices(packed, [HEAD], width, sizes.classes),
     )

@@ -1,0 +1,62 @@
+"""Traces a PyTorch module to an ONNX graph, and saves one."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from onnxscript import ir
+from torch import nn
+
+OPSET, IR_VERSION = 18, 9
+_BYTES = ir.DataType.INT8, ir.DataType.UINT8
+
+
+def trace(
+    graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any = None
+) -> ir.Model:
+    """`dynamic` mirrors `example`, and names the axes that may vary."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            graph.eval(),
+            example,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_shapes=dynamic,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    program.model.ir_version = IR_VERSION
+    body = program.model.graph
+    values = [*body.inputs, *body.initializers.values(), *(value for node in body for value in node.outputs)]
+    for part in body, *body, *values:
+        part.metadata_props.clear()  # the exporter's stack traces hold the user's local paths
+    return program.model
+
+
+def save_sharing(model: ir.Model, path: Path, packed: Path) -> None:
+    """Save a graph whose int8 matrices are not in it: it points to where `packed`, a safetensors file, has the same."""
+    with packed.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        spans = sorted(entry["data_offsets"] for entry in header.values() if "data_offsets" in entry)
+        offsets = {}
+        for first, last in spans:
+            offset = file.tell()
+            offsets[hashlib.sha256(file.read(last - first)).digest()] = offset
+    for graph in model.graphs():
+        for name, value in graph.initializers.items():
+            if (held := value.const_value) is not None and held.dtype in _BYTES:
+                offset, shape = offsets[hashlib.sha256(held.tobytes()).digest()], ir.Shape(held.shape.numpy())
+                value.const_value = ir.ExternalTensor(
+                    packed.name, offset, held.nbytes, held.dtype, shape=shape, name=name
+                )
+    ir.save(model, path)
