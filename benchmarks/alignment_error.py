@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from firstword.asr.align import align_corpora
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
-from firstword.pipeline.align import align_corpora
 
 
 def main(corpus: Path, ctm: Path, teacher: str, every: int, scratch: Path) -> None:

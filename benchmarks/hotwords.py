@@ -13,10 +13,10 @@ import sys
 from pathlib import Path
 
 import firstword
+from firstword.asr.evaluation.decoding import stream_words
+from firstword.asr.evaluation.scoring import align, word_errors
 from firstword.data.corpus import read_corpus
 from firstword.data.text import split_words
-from firstword.evaluation.decoding import stream_words
-from firstword.evaluation.scoring import align, word_errors
 
 WORDS, LEAST_CUT, MOST_POINTS = 100, 0.25, 0.2
 

@@ -15,15 +15,15 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 import firstword
+from firstword.asr.convert.rebuild import rebuild
+from firstword.asr.convert.recipe import ConvertExport
+from firstword.asr.evaluation.decoding import stream_words
+from firstword.asr.evaluation.scoring import word_errors
 from firstword.data.corpus import read_corpus
-from firstword.evaluation.decoding import stream_words
 from firstword.evaluation.intervals import paired_difference
-from firstword.evaluation.scoring import word_errors
 from firstword.files import write_text
 from firstword.first_use import Base
 from firstword.loading import BUILT_IN
-from firstword.pipeline.rebuild import rebuild
-from firstword.training.convert_recipe import ConvertExport
 
 MOST_POINTS = 0.2
 EXPORTS = {"float32": ConvertExport(float32=True), "8": ConvertExport(weight_bits=8), "6": ConvertExport(weight_bits=6)}

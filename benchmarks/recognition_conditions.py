@@ -17,18 +17,18 @@ import numpy as np
 import soundfile
 from scipy import signal
 
+from firstword.asr.evaluation.decoding import stream_words, teacher_words
+from firstword.asr.evaluation.scoring import word_errors
+from firstword.asr.teachers.cache import TeacherOutputs
+from firstword.asr.teachers.opening import open_teacher
 from firstword.data.acoustics import looped, noise_bank, one_of, rms
 from firstword.data.corpus import read_corpus
 from firstword.data.negatives import read_negatives
 from firstword.data.pieces import decoded
 from firstword.data.utterance import Utterance
-from firstword.evaluation.decoding import stream_words, teacher_words
-from firstword.evaluation.scoring import word_errors
 from firstword.loading import bundle_folder
+from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.events import Word
-from firstword.runtime.recognizer import Recognizer
-from firstword.teachers.cache import TeacherOutputs
-from firstword.teachers.opening import open_teacher
 
 LONG_STREAM_S = 600
 

@@ -21,16 +21,17 @@ import sherpa_onnx
 import torch
 
 import firstword
+from firstword.asr.export.bundle import write_bundle
+from firstword.asr.models.frontend import with_margins
+from firstword.asr.models.network import Network
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student.manifest import describe
+from firstword.asr.student.sherpa import export_sherpa
 from firstword.demo import CORPUS
-from firstword.export.bundle import describe, write_bundle
-from firstword.export.sherpa import export_sherpa
 from firstword.files import staged
-from firstword.models.config import NetworkConfig
-from firstword.models.frontend import with_margins
-from firstword.models.network import Network
 from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
-from firstword.training.recipe_files import load_recipe
+from firstword.runtime.networks import NetworkConfig
 
 TOKENS, UTTERANCE_S, ROUNDS = 4233, 4, 9
 PEER, OURS, SPOTTER = "sherpa-onnx, greedy", "firstword, greedy", "firstword, `computer`"

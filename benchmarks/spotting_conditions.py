@@ -16,12 +16,12 @@ import pyroomacoustics
 from scipy import signal
 
 import firstword
-from firstword.data.keywords import read_words
 from firstword.data.negatives import read_negatives
-from firstword.data.recordings import load_recordings
-from firstword.data.side import Side
-from firstword.data.stream import StreamPlan
-from firstword.evaluation.continuous import StreamRun
+from firstword.kws.data.recordings import load_recordings
+from firstword.kws.data.split import Split
+from firstword.kws.data.stream import StreamPlan
+from firstword.kws.data.words import read_words
+from firstword.kws.evaluation.continuous import StreamRun
 
 Change = Callable[[np.ndarray], np.ndarray]
 
@@ -59,7 +59,7 @@ CONDITIONS: dict[str, Change] = {
 def main(model: str, recordings: Path, noise: Path) -> None:
     spotter = firstword.load(model)
     words = load_recordings(read_words(recordings, "test", spotter.keywords).clips, spotter.keywords, "test")
-    plan = StreamPlan(words, spotter.keywords, {}, Side([], [], {}, read_negatives([noise], "test")).noises, (10, 10))
+    plan = StreamPlan(words, spotter.keywords, {}, Split([], [], {}, read_negatives([noise], "test")).noises, (10, 10))
     for name, change in CONDITIONS.items():
         as_recorded = ((change(scene.samples).clip(-1, 0.9999) * 32768).round().astype(np.int16) for scene in plan)
         run = StreamRun(spotter, (scene._replace(samples=pcm) for scene, pcm in zip(plan, as_recorded, strict=True)))

@@ -32,7 +32,7 @@ def cost(name: str, corpus: Path, live: bool) -> tuple[float, float]:
     else:
         import torch
 
-        from firstword.teachers.opening import open_teacher
+        from firstword.asr.teachers.opening import open_teacher
 
         torch.set_num_threads(1)
         hear = open_teacher(name).log_probs

@@ -19,21 +19,21 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from firstword.asr.models.frontend import FRAME_MS, frame_count
+from firstword.asr.models.network import Network
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.selection import usable
+from firstword.asr.student.batches import Batch
+from firstword.asr.student.objective import Objective
+from firstword.asr.student.task import RecognitionTask
+from firstword.asr.teachers.cache import TeacherOutputs
+from firstword.asr.tokens import Characters
 from firstword.data.corpus import read_corpus
 from firstword.data.index import Entry
 from firstword.data.left_out import LeftOut
-from firstword.data.tokens import Characters
-from firstword.models.config import NetworkConfig
-from firstword.models.frontend import FRAME_MS, frame_count
-from firstword.models.network import Network
-from firstword.models.precision import use_bfloat16
-from firstword.teachers.cache import TeacherOutputs
-from firstword.training.asr import Recognition
-from firstword.training.batches import Batch
+from firstword.runtime.networks import NetworkConfig
 from firstword.training.loop import Trainer
-from firstword.training.objective import Objective
-from firstword.training.recipe_files import load_recipe
-from firstword.training.selection import usable
+from firstword.training.precision import use_bfloat16
 
 TOKENS = ["<blk>", "<unk>", *(chr(0x4E00 + index) for index in range(4231))]
 MOST_WAITING, MOST_ADDED = 0.1, 0.1
@@ -80,7 +80,7 @@ def main(corpus: Path, batch_seconds: float, steps: int, workers: int, scratch: 
     short = recipe.data.model_copy(update={"max_seconds": 8})
     entries = list(map(as_mandarin, usable(read_corpus(corpus, "train"), LeftOut("listed", 0), short, True)))
     teacher = TeacherOutputs(RandomTeacher(), scratch / "cache")
-    task = Recognition(recipe, entries, {entries[0].utterance: entries[0].seconds}, Characters(TOKENS), teacher)
+    task = RecognitionTask(recipe, entries, {entries[0].utterance: entries[0].seconds}, Characters(TOKENS), teacher)
     batches = [parts[0] for _, _, parts in itertools.islice(task.batches(0, 0), steps)]
 
     points = Trainer("student", task, recipe.train, recipe.seed, scratch).run().curves[2:]  # the first two warm up

@@ -26,16 +26,16 @@ from parakeets import MINIATURE, save_parakeet
 from skips import NO_SPEECH
 
 import firstword
+from firstword.asr.export.bundle import write_bundle
+from firstword.asr.weights import load_network
 from firstword.data import download
 from firstword.data.corpus import read_corpus
 from firstword.demo import TEST
 from firstword.demo.keywords import KEYWORDS, cut_words
-from firstword.export.bundle import write_bundle, write_manifest
-from firstword.export.spotter import write_spotter
-from firstword.models.causal_cnn import StudentConfig, make_student
-from firstword.models.config import NetworkConfig
-from firstword.runtime.bundle import AsrManifest, KwsManifest
-from firstword.weights import load_network, load_weights
+from firstword.kws.export.bundle import write_spotter
+from firstword.kws.models.causal_cnn import make_student
+from firstword.runtime.bundle import read_manifest, write_manifest
+from firstword.training.weights import load_weights
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -50,7 +50,9 @@ _SHARED = "demo", "conversion", "speech"
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one worker, which then makes it once. The others go by file."""
     for item in items:
-        name = next((name for name in _SHARED if name in item.fixturenames), item.path.stem)
+        name = next(
+            (name for name in _SHARED if name in item.fixturenames), str(item.path.relative_to(Path(__file__).parent))
+        )
         item.add_marker(pytest.mark.xdist_group(name))
 
 
@@ -73,8 +75,8 @@ def demo_run(demo):
 def bundle(tmp_path_factory):
     """The stored student of an earlier demo, exported afresh."""
     folder = tmp_path_factory.mktemp("trained") / "model"
-    manifest = AsrManifest.model_validate_json((TRAINED / "student.json").read_bytes())
-    write_bundle(folder, load_network(NetworkConfig(**manifest.network), TRAINED / "student.safetensors"), manifest)
+    manifest = read_manifest(TRAINED / "student")
+    write_bundle(folder, load_network(manifest.network, TRAINED / "student/weights.safetensors"), manifest)
     return folder
 
 
@@ -109,11 +111,9 @@ def clips(model, bundle):
 def spotter(tmp_path_factory):
     """The stored spotter of an earlier demo, exported afresh."""
     folder = tmp_path_factory.mktemp("trained") / "model"
-    manifest = KwsManifest.model_validate_json((TRAINED / "spotter.json").read_bytes())
-    student = make_student(
-        StudentConfig(**manifest.network), 2 + len(manifest.keywords), manifest.timing.left_context_ms
-    )
-    load_weights(student, TRAINED / "spotter.safetensors")
+    manifest = read_manifest(TRAINED / "spotter")
+    student = make_student(manifest.network, 2 + len(manifest.keywords), manifest.timing.left_context_ms)
+    load_weights(student, TRAINED / "spotter/weights.safetensors")
     write_spotter(folder, student, manifest.keywords, {})
     write_manifest(folder, manifest)
     return firstword.load(folder)

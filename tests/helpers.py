@@ -12,22 +12,24 @@ import torch
 from typer.testing import CliRunner
 
 from firstword import Final
+from firstword.asr.export.bundle import write_bundle
+from firstword.asr.export.lowering import lowered
+from firstword.asr.export.packed import packed_tensors
+from firstword.asr.models.attention import Chunking
+from firstword.asr.models.frontend import with_margins
+from firstword.asr.models.network import Network
+from firstword.asr.student.manifest import describe
 from firstword.cli.main import app
 from firstword.data.corpus import read_corpus
 from firstword.demo import TRAIN
 from firstword.demo.keywords import cut_words
-from firstword.export.bundle import describe, write_bundle, write_manifest
-from firstword.export.lowering import lowered
-from firstword.export.packed import packed_tensors
-from firstword.models.attention import Chunking
-from firstword.models.causal_cnn import make_student
-from firstword.models.config import DecoderConfig, EncoderConfig, NetworkConfig
-from firstword.models.frontend import with_margins
-from firstword.models.network import Network
-from firstword.runtime.bundle import PACKED, Decoding
+from firstword.kws.models.causal_cnn import make_student
+from firstword.kws.recipe import load_kws_recipe
+from firstword.runtime.bundle import PACKED, Decoding, write_manifest
+from firstword.runtime.networks import DecoderConfig, EncoderConfig, NetworkConfig
 from firstword.runtime.packed import write_packed
-from firstword.training.recipe_files import load_kws_recipe
 
+ROOT = Path(__file__).parents[1]
 FIRSTWORD = str(Path(sys.executable).with_name("firstword"))
 
 MINIATURE = [
@@ -161,3 +163,11 @@ def write_list(path, lines):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def state_bytes(model):
+    """Of the arrays in which the model's engine keeps its streams' state."""
+    if model.engine.name == "onnx":
+        return sum(pool.nbytes for pool in model.engine._pools)
+    memories = list(model.engine._memories.values())
+    return sum(array.nbytes for memory in memories for array in getattr(memory, "arrays", [memory]))

@@ -4,9 +4,9 @@ import tokenizers
 import torch
 import transformers
 
-from firstword.models.adapters import adapt, merge
-from firstword.models.parakeet import Streaming
-from firstword.teachers.parakeet import ParakeetTeacher
+from firstword.asr.convert.adapters import adapt, merge
+from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.models.parakeet import StreamingParakeet
 
 TOKENS = ["<unk>", "▁a", "▁b", "▁c", "d", "e", "f", "<pad>"]
 MINIATURE = [
@@ -38,7 +38,7 @@ def save_parakeet(folder, mels=80, seed=0, **changes):
 @torch.no_grad()
 def adapted(folder, chunking, rank=4):
     """A student whose every change is away from zero."""
-    network = Streaming.of(ParakeetTeacher(str(folder)).network, chunking)
+    network = StreamingParakeet.of(ParakeetTeacher(str(folder)).network, chunking)
     network.norm.prior.fill_(-5)
     network.norm.weight.fill_(0.3)
     torch.manual_seed(0)

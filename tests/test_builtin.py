@@ -8,21 +8,20 @@ import torch
 from helpers import noise, play, run_firstword
 
 import firstword
+from firstword.asr.convert.adapters import adapt
+from firstword.asr.convert.recipe import ConvertRecipe
+from firstword.asr.convert.stored_adapters import read_adapters
+from firstword.asr.models.attention import Chunking
+from firstword.asr.models.parakeet import StreamingParakeet
+from firstword.asr.recipe_files import load_asr_recipe
 from firstword.data.corpus import read_corpus
 from firstword.data.utterance import Utterance
-from firstword.evaluation.kws_results import clip_verdicts
-from firstword.export.adapters import read_adapters
 from firstword.first_use import Base
+from firstword.kws.evaluation.results import clip_verdicts
+from firstword.kws.recipe import KwsRecipe, load_kws_recipe
 from firstword.loading import BUILT_IN
-from firstword.models.adapters import adapt
-from firstword.models.attention import Chunking
-from firstword.models.config import ParakeetConfig
-from firstword.models.parakeet import Streaming
 from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
-from firstword.training.convert_recipe import ConvertRecipe
-from firstword.training.kws_recipe import KwsRecipe
-from firstword.training.recipe_files import load_asr_recipe, load_kws_recipe
 
 
 @pytest.mark.parametrize("name", ["commands", "computer"])
@@ -46,7 +45,7 @@ def test_en_is_small_credited_made_by_its_recipe_and_fits_its_base():
         assert credit in (folder / "README.md").read_text()
         assert credit in " ".join(manifest.licences)
     with torch.device("meta"):
-        network = Streaming(ParakeetConfig.model_validate(manifest.network), Chunking(2, 64, 2))
+        network = StreamingParakeet(manifest.network, Chunking(2, 64, 2))
         adapt(network, 32)
     shapes = {name: tensor.shape for name, tensor in read_adapters(folder / bundle.ADAPTERS).items()}
     assert shapes == {name: tensor.shape for name, tensor in network.state_dict().items()}

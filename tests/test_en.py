@@ -12,19 +12,19 @@ from parakeets import masked
 from skips import NO_BASE_WEIGHTS, NO_EN
 
 import firstword
+from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.convert.stored_adapters import converted_network, read_adapters
+from firstword.asr.evaluation.scoring import word_errors
+from firstword.asr.export.bundle import write_bundle
+from firstword.asr.models.attention import Chunking
+from firstword.asr.teachers.retime import spikes
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
-from firstword.evaluation.scoring import word_errors
-from firstword.export.adapters import converted_network, read_adapters
-from firstword.export.bundle import write_bundle
 from firstword.first_use import Base, cached_folder, is_whole
 from firstword.loading import BUILT_IN
-from firstword.models.attention import Chunking
 from firstword.runtime import bundle
+from firstword.runtime.asr.text import Speller
 from firstword.runtime.audio import load_audio
-from firstword.runtime.text import Speller
-from firstword.teachers.parakeet import ParakeetTeacher
-from firstword.teachers.retime import spikes
 
 pytestmark = pytest.mark.skipif(
     not is_whole(cached_folder(BUILT_IN / "en")),

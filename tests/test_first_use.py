@@ -99,10 +99,6 @@ def test_it_is_built_once_after_an_interruption_and_then_needs_no_training_packa
     with pytest.raises(FirstwordError, match="built on first use"):
         firstword.load("en")
 
-    (first.folder / bundle.FRONT).unlink()  # as release 0.3 built it
-    (first.folder / "encoder.int8.onnx.data").touch()
-    assert first_use.built(loading.BUILT_IN / "en") == first.folder
-
 
 def test_without_the_training_packages_it_says_so_before_any_download(hub, monkeypatch):
     monkeypatch.setattr(first_use, "find_spec", lambda _: None)

@@ -15,14 +15,15 @@ from helpers import invoke, noise
 
 import firstword
 from firstword import FirstwordError
-from firstword.export.bundle import write_rechunked
-from firstword.models.config import EncoderConfig, ParakeetConfig
-from firstword.pipeline.rebuild import rebuild
+from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.convert.rebuild import rebuild
+from firstword.asr.convert.recipe import ConvertExport
+from firstword.asr.export.bundle import write_rechunked
+from firstword.asr.teachers.opening import open_teacher
+from firstword.kws.teachers.classifier import load_classifier
+from firstword.loading import BUILT_IN
 from firstword.runtime.bundle import PACKED, read_manifest
-from firstword.teachers.classifier import load_classifier
-from firstword.teachers.opening import open_teacher
-from firstword.teachers.parakeet import ParakeetTeacher
-from firstword.training.convert_recipe import ConvertExport
+from firstword.runtime.networks import EncoderConfig, ParakeetConfig
 
 STORED = Path(__file__).parent / "stored"
 _TIME = np.arange(25600)
@@ -95,9 +96,9 @@ def test_a_new_setting_changes_a_fingerprint_only_where_it_is_used(monkeypatch):
         encoder: Encoder
         newer: bool = False
 
-    monkeypatch.setattr("firstword.teachers.parakeet.ParakeetConfig", Parakeet)
+    monkeypatch.setattr("firstword.asr.convert.families.parakeet.ParakeetConfig", Parakeet)
     for value in 0, 1:
-        monkeypatch.setattr("firstword.teachers.parakeet.EncoderConfig", partial(Encoder, new=value))
+        monkeypatch.setattr("firstword.asr.convert.families.parakeet.EncoderConfig", partial(Encoder, new=value))
         fingerprint = ParakeetTeacher(str(STORED / "0.4.0/parakeet")).fingerprint
         assert (fingerprint == EXPECTED["parakeet fingerprint"]) == (value == 0)
 
@@ -108,6 +109,33 @@ def test_a_spotter_and_a_keyword_teacher_give_what_they_gave():
     teacher = load_classifier(STORED / "0.4.0/keyword-teacher", ["up", "down"])
     np.testing.assert_allclose(teacher(torch.from_numpy(AUDIO)[None])[0][0], EXPECTED["keyword teacher"], atol=1e-3)
     assert teacher.fingerprint == EXPECTED["keyword teacher fingerprint"]
+
+
+def test_format_1_manifests_get_the_fields_that_they_implied():
+    en, student = read_manifest(BUILT_IN / "en"), read_manifest(STORED / "0.4.0/student")
+    assert (en.kind, en.front_end.start, en.timing.lookahead_frames, en.adapter_rank) == ("converted", "zeros", 2, 32)
+    assert en.teacher_fingerprint == en.made["teacher"]["fingerprint"]
+    assert (student.kind, student.front_end.start, student.timing.lookahead_frames) == ("student", "mirror", 0)
+    assert "know" in read_manifest(BUILT_IN / "commands").homophones
+
+
+@pytest.mark.parametrize("name", ["student", "converted", "spotter"])
+def test_a_manifest_of_format_2_needs_neither_its_features_name_nor_how_it_was_made(tmp_path, name):
+    folder = shutil.copytree(STORED / "0.4.0" / name, tmp_path / name)
+    fields = json.loads((STORED / f"format-2/{name}.json").read_bytes())
+    assert read_manifest(folder).model_dump(mode="json") == fields
+    fields |= {"made": {}, "front_end": fields["front_end"] | {"features": "any"}}
+    (folder / "model.json").write_text(json.dumps(fields))
+    new, old = (firstword.load(each).engine.run_clips(AUDIO[None])[0] for each in (folder, STORED / "0.4.0" / name))
+    np.testing.assert_array_equal(new, old)
+
+
+@pytest.mark.parametrize("damage", [{"front_end": None}, {"made": []}, {"timing": {"frame_ms": 0}}, {"network": {}}])
+def test_a_damaged_manifest_of_format_1_is_one_line(tmp_path, damage):
+    fields = json.loads((STORED / "0.4.0/converted/model.json").read_bytes())
+    (tmp_path / "model.json").write_text(json.dumps(fields | damage))
+    with pytest.raises(FirstwordError, match=r"^[^\n]*model\.json: damaged[^\n]*$"):
+        firstword.load(tmp_path)
 
 
 def test_a_stopped_run_of_format_1_carries_on(tmp_path):

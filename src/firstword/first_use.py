@@ -42,16 +42,13 @@ def cached_folder(source: Path) -> Path:
 
 def is_whole(folder: Path) -> bool:
     """A build appears all at once, but someone short of space may delete its large file."""
-    weights = PACKED if (folder / FRONT).is_file() else f"{ENCODERS['int8']}.data"
-    return all((folder / name).is_file() for name in (MANIFEST, ENCODERS["int8"], weights))
+    return all((folder / name).is_file() for name in (MANIFEST, ENCODERS["int8"], FRONT, PACKED))
 
 
-def built(source: Path) -> Path:
+def build_if_missing(source: Path) -> Path:
     """The finished bundle's folder."""
     folder, name = cached_folder(source), source.name
     if is_whole(folder):
-        if not (folder / PACKED).is_file():
-            note(f"{name} would run faster if it were built again: delete {folder} to have that done")
         return folder
     if missing := [package for package in _TRAINING_PACKAGES if find_spec(package) is None]:
         raise FirstwordError(
@@ -61,7 +58,7 @@ def built(source: Path) -> Path:
     base = Base.model_validate_json((source / BASE).read_bytes())
     weights = _download(base, name, folder)
     note(f"{name}: merging the adapters and exporting, which takes a minute or two and 5 GB of memory")
-    command = [sys.executable, "-P", "-m", "firstword.pipeline.rebuild", str(source), str(weights), str(folder)]
+    command = [sys.executable, "-P", "-m", "firstword.asr.convert.rebuild", str(source), str(weights), str(folder)]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         reason = done.stdout.strip() or ("it was killed, perhaps for memory" if done.returncode < 0 else "see above")

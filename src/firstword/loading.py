@@ -10,9 +10,9 @@ from firstword.files import user_path
 from firstword.runtime.errors import FirstwordError, first_line
 
 if TYPE_CHECKING:
+    from firstword.runtime.asr.recognizer import Recognizer
     from firstword.runtime.bundle import Precision
-    from firstword.runtime.recognizer import Recognizer
-    from firstword.runtime.spotter import Spotter
+    from firstword.runtime.kws.spotter import Spotter
 
 BUILT_IN = Path(__file__).parent / "builtin"
 
@@ -25,9 +25,9 @@ def load(
     Without `precision` ("int8" or "float32"), the bundle runs in the one that won when it was made. With
     `compiled=False`, ONNX Runtime runs it, as it does where Numba is not installed.
     """
+    from firstword.runtime.asr.recognizer import Recognizer
     from firstword.runtime.bundle import read_manifest
-    from firstword.runtime.recognizer import Recognizer
-    from firstword.runtime.spotter import Spotter
+    from firstword.runtime.kws.spotter import Spotter
 
     folder = bundle_folder(model)
     if read_manifest(folder).task == "kws":
@@ -40,9 +40,9 @@ def bundle_folder(model: str | Path) -> Path:
     folder = source_folder(model)
     if folder.parent != BUILT_IN or not (folder / "base.json").is_file():
         return folder
-    from firstword.first_use import built
+    from firstword.first_use import build_if_missing
 
-    return built(folder)
+    return build_if_missing(folder)
 
 
 def source_folder(model: str | Path) -> Path:

@@ -1,9 +1,8 @@
 import pytest
 
 from firstword import FirstwordError
-from firstword.comparison.plan import make_plan
-from firstword.training.kws_recipe import KwsRecipe
-from firstword.training.recipe_files import load_trainable
+from firstword.comparison.plan import load_trainable, make_plan
+from firstword.kws.recipe import KwsRecipe
 
 
 def plan(recipe, rows=None, seeds=3):

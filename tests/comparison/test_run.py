@@ -11,11 +11,11 @@ from helpers import KWS_MINIATURE, MINIATURE, as_options, invoke, run_firstword,
 
 import firstword
 from firstword import FirstwordError
+from firstword.asr.job import AsrJob
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student.own_teacher import train_teacher
 from firstword.data.corpus import read_corpus
 from firstword.data.published import corpus_paths
-from firstword.pipeline.job import Job
-from firstword.pipeline.teacher import train_teacher
-from firstword.training.recipe_files import load_recipe
 
 SHRUNK = [*MINIATURE, "decoder.blocks=0", "data.workers=0"]
 MANDARIN = ["你好", "世界", "再见"]
@@ -78,7 +78,7 @@ def test_librispeech_downloads_and_trains(corpus, site, tmp_path):
         put(clip, file := tmp_path / f"made/{part}/{speaker}/1/{speaker}-1-0000.flac")
         file.with_name(f"{speaker}-1.trans.txt").write_text(f"{file.stem} {clip.text.upper()}\n")
         pack(tmp_path / "made" / part, site.folder / f"12/{part}.tar.gz", f"LibriSpeech/{part}")
-    job = Job.read(load_recipe("librispeech", SHRUNK, steps=2), [], None, tmp_path / "out", has_teacher=False)
+    job = AsrJob.read(load_recipe("librispeech", SHRUNK, steps=2), [], None, tmp_path / "out", has_teacher=False)
     assert (len(job.corpus.train), len(job.valid)) == (3, 2)
     assert (train_teacher(job) / "tokens.model").is_file()
     assert [len(read_corpus(path, "test")) for path in corpus_paths("librispeech", [], None)[2]] == [1, 1]
@@ -95,11 +95,11 @@ def test_wenetspeech_trains_from_long_opus_files_and_has_two_tests(corpus, tmp_p
     ]
     (tmp_path / "WenetSpeech.json").write_text(json.dumps({"audios": [{"path": "audio/a.opus", "segments": segments}]}))
     recipe = load_recipe("wenetspeech", SHRUNK, steps=2)
-    job = Job.read(recipe, [tmp_path], None, tmp_path / "out", has_teacher=False)
+    job = AsrJob.read(recipe, [tmp_path], None, tmp_path / "out", has_teacher=False)
     assert (len(job.corpus.train), len(job.valid), train_teacher(job).is_dir()) == (5, 2, True)
     assert [len(read_corpus(path, "test")) for path in corpus_paths("wenetspeech", [tmp_path], None)[2]] == [1, 2]
     with pytest.raises(FirstwordError, match="give --train its folder"):
-        Job.read(recipe, [], None, tmp_path / "out", has_teacher=False)
+        AsrJob.read(recipe, [], None, tmp_path / "out", has_teacher=False)
 
 
 def test_speech_commands_downloads_and_two_jobs_share_its_rows(words, corpus, site, tmp_path):

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from firstword import FirstwordError
 from firstword.data.corpus import read_corpus
-from firstword.data.keywords import read_words
 from firstword.data.readers import wenetspeech
+from firstword.kws.data.words import read_words
 
 
 def read(path, split="train"):

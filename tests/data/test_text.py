@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
+from firstword.asr.tokens import Characters, Pieces
 from firstword.data.text import normalise
-from firstword.data.tokens import Characters, Pieces
-from firstword.runtime.text import Speller
+from firstword.runtime.asr.text import Speller
 
 
 @pytest.mark.parametrize(

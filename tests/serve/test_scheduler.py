@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from helpers import state_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 from serving import EOF, WAIT_S, audio_events, events_until_closed, eventually, pieces, results, running
@@ -60,7 +61,7 @@ def test_one_stops_mid_message_one_drops_and_the_third_is_served(own, talk):
         eventually(lambda: server.metric("streams") == 2)  # so the third did not wait for the stuck ones to be closed
         assert events_until_closed(stuck)[-1].data["code"] == "idle"
         assert json.loads([stuck_too.recv(WAIT_S) for _ in range(3)][-1])["code"] == "idle"
-        eventually(lambda: server.metric("streams") == own.engine.state_bytes * (own.engine.name == "compiled") == 0)
+        eventually(lambda: server.metric("streams") == state_bytes(own) * (own.engine.name == "compiled") == 0)
 
 
 def test_an_idle_client_still_gets_its_words(model, talk):

@@ -10,14 +10,14 @@ from helpers import FIRSTWORD, MINIATURE, as_options, run_firstword
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from firstword import FirstwordError
+from firstword.asr.job import AsrJob
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student import sampling
+from firstword.asr.student.sampling import draws
+from firstword.asr.student.task import RecognitionTask
 from firstword.data.index import Entry
-from firstword.pipeline.job import Job
-from firstword.training import sampling
-from firstword.training.asr import Recognition
 from firstword.training.loop import Share, Trainer, learning_rate
 from firstword.training.recipe import Train
-from firstword.training.recipe_files import load_recipe
-from firstword.training.sampling import draws
 
 
 def test_a_killed_run_carries_on_to_the_weights_of_an_unbroken_one(corpus, tmp_path):
@@ -59,8 +59,8 @@ def test_accumulating_gives_the_whole_batchs_gradient(corpus, tmp_path):
     gradients = []
     for parts in 1, 3:
         recipe = load_recipe("tiny", [*settings, f"train.accumulate={parts}", "train.batch_seconds=14"], steps=1)
-        job = Job.read(recipe, [corpus], None, tmp_path, has_teacher=False)
-        task = Recognition(recipe, job.corpus.train, job.valid, job.learn_tokens())
+        job = AsrJob.read(recipe, [corpus], None, tmp_path, has_teacher=False)
+        task = RecognitionTask(recipe, job.corpus.train, job.valid, job.learn_tokens())
         assert len(next(task.batches(0, 0, Share(parts, range(parts))))[2]) == parts
         task.fit(str(parts), recipe.train, tmp_path)
         gradients.append([parameter.grad for parameter in task.network.parameters()])
@@ -107,7 +107,7 @@ def test_a_run_that_diverges_stops_with_its_weights_unharmed(tmp_path):
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])
 def test_training_lowers_the_loss_and_takes_a_gpu_if_there_is_one(corpus, tmp_path, optimizer):
     recipe = load_recipe("tiny", [*MINIATURE, f"train.optimizer={optimizer}", "train.precision=auto"], steps=30)
-    job = Job.read(recipe, [corpus], None, tmp_path, has_teacher=False)
-    position = Recognition(recipe, job.corpus.train, job.valid, job.learn_tokens()).fit("a", recipe.train, tmp_path)
+    job = AsrJob.read(recipe, [corpus], None, tmp_path, has_teacher=False)
+    position = RecognitionTask(recipe, job.corpus.train, job.valid, job.learn_tokens()).fit("a", recipe.train, tmp_path)
     assert position.hardware.startswith("cuda") == torch.cuda.is_available()
     assert position.curves[-1]["loss"] < 0.7 * position.curves[0]["loss"]

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
-from firstword.training.convert_recipe import ConvertRecipe
-from firstword.training.kws_recipe import KwsRecipe
-from firstword.training.recipe import Recipe
-from firstword.training.recipe_files import BUILT_IN, load_kws_recipe, load_recipe
+from firstword.asr.convert.recipe import ConvertRecipe
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student.recipe import Recipe
+from firstword.kws.recipe import KwsRecipe, load_kws_recipe
 
 
-@pytest.mark.parametrize("name", [path.stem for path in BUILT_IN[Recipe].glob("*.yaml")])
+@pytest.mark.parametrize("name", [path.stem for path in Recipe.built_in.glob("*.yaml")])
 def test_built_in_recipes_stream_at_40_ms(name):
     assert load_recipe(name).streaming.chunk_ms == 40
 

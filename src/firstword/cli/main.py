@@ -7,18 +7,21 @@ import sys
 
 import typer
 
-from firstword.cli import (
-    aligning,
-    comparing,
-    demonstration,
-    inspection,
-    keyword_training,
-    serving,
-    spotting,
-    training,
-    transcription,
-)
+from firstword.cli.align import align
+from firstword.cli.bench import bench
+from firstword.cli.compare import compare
+from firstword.cli.demo import demo
+from firstword.cli.distill_asr import distill_asr
+from firstword.cli.distill_kws import distill_kws
+from firstword.cli.evaluate import evaluate
+from firstword.cli.export import export
+from firstword.cli.info import info
 from firstword.cli.printing import print_error
+from firstword.cli.serve import serve
+from firstword.cli.spot import spot
+from firstword.cli.teacher_asr import teacher_asr
+from firstword.cli.teacher_kws import teacher_kws
+from firstword.cli.transcribe import transcribe
 from firstword.runtime.errors import FirstwordError
 
 _EXTRAS = {"sounddevice": "mic", "prometheus_client": "serve", "websockets": "serve", "wyoming": "serve"}
@@ -32,22 +35,22 @@ app = typer.Typer(
 )
 distill = typer.Typer(help="Distil a streaming model from an offline teacher.", no_args_is_help=True)
 teacher = typer.Typer(help="Train a non-streaming teacher.", no_args_is_help=True)
-distill.command("asr")(training.distill_asr)
-distill.command("kws")(keyword_training.distill_kws)
-teacher.command("asr")(training.teacher_asr)
-teacher.command("kws")(keyword_training.teacher_kws)
+distill.command("asr")(distill_asr)
+distill.command("kws")(distill_kws)
+teacher.command("asr")(teacher_asr)
+teacher.command("kws")(teacher_kws)
 app.add_typer(distill, name="distill")
 app.add_typer(teacher, name="teacher")
-app.command()(demonstration.demo)
-app.command()(comparing.compare)
-app.command()(aligning.align)
-app.command()(transcription.transcribe)
-app.command()(spotting.spot)
-app.command()(serving.serve)
-app.command()(inspection.evaluate)
-app.command()(inspection.export)
-app.command()(inspection.info)
-app.command()(inspection.bench)
+app.command()(demo)
+app.command()(compare)
+app.command()(align)
+app.command()(transcribe)
+app.command()(spot)
+app.command()(serve)
+app.command()(evaluate)
+app.command()(export)
+app.command()(info)
+app.command()(bench)
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from firstword.evaluation.kws_results import KwsResults
-    from firstword.evaluation.results import Results
+    from firstword.asr.evaluation.results import Results
+    from firstword.kws.evaluation.results import KwsResults
 
 
 def printable(text: str) -> str:
@@ -32,7 +32,7 @@ def print_table(rows: list[list[str]]) -> None:
 
 
 def print_results(results: Results) -> None:
-    from firstword.evaluation import tables
+    from firstword.asr.evaluation import tables
 
     print(tables.accuracy_caption(results))
     print_table(tables.accuracy_table(results))
@@ -43,7 +43,7 @@ def print_results(results: Results) -> None:
 
 def print_run(out: Path, results: Results | KwsResults, as_json: bool) -> None:
     """How a `distill` of either task ends."""
-    from firstword.evaluation.results import Results
+    from firstword.asr.evaluation.results import Results
 
     if as_json:
         return print_json({"model": str(out / "model"), "report": str(out / "report.html")} | results.summary())

@@ -10,19 +10,18 @@ from pathlib import Path
 from firstword.comparison.plan import Run
 from firstword.comparison.study import VALIDATION, Column, Measured, Scores, kept, named
 from firstword.data.published import corpus_paths
-from firstword.data.side import Side
-from firstword.evaluation.kws_results import KwsResults
 from firstword.evaluation.speed import measure_speed
-from firstword.pipeline.kws_distill import distill_kws
-from firstword.pipeline.kws_evaluate import evaluate_side, read_test_side
-from firstword.pipeline.kws_job import KwsJob
-from firstword.pipeline.kws_sources import Sources
-from firstword.pipeline.kws_teacher import stored_teacher, train_kws_teacher
-from firstword.pipeline.provenance import identity_of
-from firstword.pipeline.run_folder import digest
+from firstword.kws.data.sources import Sources
+from firstword.kws.data.split import Split
+from firstword.kws.evaluation.results import KwsResults
+from firstword.kws.evaluation.run import evaluate_split, read_test_split
+from firstword.kws.job import KwsJob
+from firstword.kws.recipe import KwsRecipe
+from firstword.kws.run import distill_kws
+from firstword.kws.teachers.run import stored_teacher, train_kws_teacher
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.spotter import Spotter
-from firstword.training.kws_recipe import KwsRecipe
+from firstword.runtime.kws.spotter import Spotter
+from firstword.training.run_folder import digest
 
 _RATES = (2, 1)
 
@@ -65,7 +64,7 @@ class KeywordStudy:
         job = replace(job, recipe=recipe, out=self.out / "runs" / run.folder)
         teacher = self.teacher if self._is_given else str(self.out / "teacher")
         tests = {name: [digest(each) for each in (s.clips, s.negatives, s.noise)] for name, s in self._tests.items()}
-        inputs = repr((job.identity("distill kws", identity_of(stored_teacher(teacher, job.keywords))), tests))
+        inputs = repr((job.identity("distill kws", stored_teacher(teacher, job.keywords)), tests))
         return dict.fromkeys(run.rows, kept(job.out / "model-scores.json", inputs, partial(self._score, job, teacher)))
 
     def timed(self, run: Run) -> dict[str, float]:
@@ -95,18 +94,18 @@ class KeywordStudy:
         return stored_teacher(self.teacher, self._job.keywords) is not None
 
     @cached_property
-    def _tests(self) -> dict[str, Side]:
+    def _tests(self) -> dict[str, Split]:
         tests = list(self.tests) or corpus_paths(self.recipe.corpus, self.sources.train, None)[2]
         keywords, homophones = self._job.keywords, self.recipe.data.homophones
         return {
-            name: read_test_side(path, keywords, homophones, self.test_negatives, self.test_noise)
+            name: read_test_split(path, keywords, homophones, self.test_negatives, self.test_noise)
             for name, path in named(tests).items()
         }
 
     def _score(self, job: KwsJob, teacher: str | None) -> Scores:
         valid = distill_kws(job, teacher)
         tested = {
-            name: evaluate_side(valid.model, side, valid.snr_db, valid.threshold, None, name)
+            name: evaluate_split(valid.model, side, valid.snr_db, valid.threshold, None, name)
             for name, side in self._tests.items()
         }
         return {name: _measured(results) for name, results in (tested | {VALIDATION: valid}).items()}

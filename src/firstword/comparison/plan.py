@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, StringConstraints, ValidationError
 
+from firstword.asr.convert.recipe import ConvertRecipe
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student.recipe import Recipe
 from firstword.files import user_path
-from firstword.models.config import Settings
+from firstword.kws.recipe import KwsRecipe, load_kws_recipe
 from firstword.runtime.errors import FirstwordError, first_problem
-from firstword.training.kws_recipe import KwsRecipe
-from firstword.training.recipe import Recipe
-from firstword.training.recipe_files import BUILT_IN, changed, read_yaml
+from firstword.settings import Settings
+from firstword.training.recipe_files import apply_overrides, read_yaml, recipe_chain
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._-]*$", max_length=60)]
 """It becomes a folder's."""
@@ -48,7 +51,7 @@ class Plan(NamedTuple):
 def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_seeds: int) -> Plan:
     """`rows` is a YAML file, or names from the built-in table. Every row's first seed comes before any's second."""
     own_file = bool(rows and rows.lower().endswith((".yaml", ".yml")))
-    built_in = BUILT_IN[Recipe] / "compare" / ("asr.yaml" if isinstance(recipe, Recipe) else "kws.yaml")
+    built_in = Recipe.built_in / "compare" / ("asr.yaml" if isinstance(recipe, Recipe) else "kws.yaml")
     path = user_path(rows or "") if own_file else built_in
     table = _read_table(path)
     asked = [] if own_file else (rows or "").lower().replace(",", " ").split()
@@ -61,9 +64,9 @@ def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_se
         for name, row in chosen.items():
             if offset < (seeds if row.main else sweep_seeds):
                 folder, source = f"{_trainer(table, row)}/seed-{recipe.seed + offset}", f"{path}, row {name}"
-                own = changed(recipe, row.set | {"seed": recipe.seed + offset}, source)  # type: ignore[type-var]
+                own = apply_overrides(recipe, row.set | {"seed": recipe.seed + offset}, source)
                 if row.decode_chunk_ms is not None:
-                    changed(own, {"streaming.chunk_ms": row.decode_chunk_ms}, source)  # type: ignore[type-var]
+                    apply_overrides(own, {"streaming.chunk_ms": row.decode_chunk_ms}, source)
                 runs.setdefault(folder, Run(folder, own, {})).rows[name] = row.decode_chunk_ms
     titles = {name: row.title or name for name, row in chosen.items()}
     return Plan(table.baseline if table.baseline in chosen else next(iter(chosen)), titles, list(runs.values()))
@@ -83,3 +86,11 @@ def _read_table(path: Path) -> Table:
     if table.baseline not in table.rows:
         raise FirstwordError(f"{path}: the baseline, {table.baseline}, is none of its rows")
     return table
+
+
+def load_trainable(name: str, settings: Sequence[str], steps: int | None, has_keywords: bool) -> Recipe | KwsRecipe:
+    """A recipe is for keywords if some are given, or if it or its base is a built-in one for them alone."""
+    bases = recipe_chain([KwsRecipe, Recipe, ConvertRecipe], name)
+    if has_keywords or bases[-1][0].parent == KwsRecipe.built_in or any("keywords" in own for _, own in bases):
+        return load_kws_recipe(name, settings, steps)
+    return load_recipe(name, settings, steps)

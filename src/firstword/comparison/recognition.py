@@ -7,28 +7,28 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from firstword.asr.evaluation.decoding import teacher_words
+from firstword.asr.evaluation.results import Score, evaluate, scored
+from firstword.asr.export.bundle import write_rechunked
+from firstword.asr.job import AsrJob
+from firstword.asr.student.own_teacher import train_teacher
+from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.run import student_made
+from firstword.asr.teachers.base import Teacher
+from firstword.asr.teachers.cache import TeacherOutputs
+from firstword.asr.teachers.opening import open_teacher
 from firstword.comparison.plan import Run
 from firstword.comparison.study import VALIDATION, Column, Measured, Scores, kept, named
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import NotAligned, alignments_for, is_by_teacher
+from firstword.data.pieces import decodable
 from firstword.data.published import corpus_paths
 from firstword.data.utterance import Utterance
-from firstword.evaluation.decoding import teacher_words
-from firstword.evaluation.results import Score, evaluate, scored
-from firstword.export.bundle import write_rechunked
 from firstword.files import file_sha256, staged
-from firstword.pipeline.distill import student_made
-from firstword.pipeline.job import Job
-from firstword.pipeline.run_folder import digest
-from firstword.pipeline.teacher import train_teacher
 from firstword.runtime import bundle
+from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.recognizer import Recognizer
-from firstword.teachers.base import Teacher
-from firstword.teachers.cache import TeacherOutputs
-from firstword.teachers.opening import open_teacher
-from firstword.training.recipe import Recipe
-from firstword.training.selection import decodable
+from firstword.training.run_folder import digest
 
 _DELAYS = {"ftd_ms": "FTD", "ltd_ms": "LTD", "word_delay_ms": "word delay"}
 
@@ -91,11 +91,11 @@ class RecognitionStudy:
             text += f" Delays are P50 / P90 after {times}, over correct words; the teacher's are its spikes'."
         return text
 
-    def _read(self, recipe: Recipe) -> Job[Recipe]:
-        return Job.read(recipe, self.train, self.valid, self.out, has_teacher=bool(self.teacher))
+    def _read(self, recipe: Recipe) -> AsrJob[Recipe]:
+        return AsrJob.read(recipe, self.train, self.valid, self.out, has_teacher=bool(self.teacher))
 
     @cached_property
-    def _job(self) -> Job[Recipe]:
+    def _job(self) -> AsrJob[Recipe]:
         return self._read(self.recipe)
 
     @cached_property

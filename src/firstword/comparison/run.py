@@ -7,16 +7,16 @@ import pickle
 from collections import defaultdict
 from pathlib import Path
 
-from firstword import processes
 from firstword.comparison.output import Section, markdown, plot_name, write_plot
 from firstword.comparison.plan import Plan, Run
 from firstword.comparison.study import Scores, Study
 from firstword.comparison.summary import summarise
 from firstword.comparison.workers import outcomes
 from firstword.files import write_text
-from firstword.pipeline.run_folder import claimed
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
+from firstword.training import processes
+from firstword.training.run_folder import claimed
 
 _TEACHER = "offline teacher"
 """No row can have this name."""

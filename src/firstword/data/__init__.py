@@ -1,1 +1,1 @@
-"""Corpus readers, text normalisation, tokens and augmentation."""
+"""Corpora and their readers, simulated acoustics, and holding out."""

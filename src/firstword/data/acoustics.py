@@ -50,7 +50,7 @@ def quick_lengths(length: int, speed: float) -> list[int]:
     return [n for n in near if n == length or (n % 16 == 0 and pow(210, 20, n) == 0)]
 
 
-def played(samples: Samples, length: int, response: Response) -> Samples:
+def apply_response(samples: Samples, length: int, response: Response) -> Samples:
     """`samples` stretched or squeezed to `length`, with their pitch, and filtered. The filter's tail wraps around."""
     spectrum = np.fft.rfft(samples, norm="forward")[: len(response)]
     return np.fft.irfft(spectrum * response[: len(spectrum)], length, norm="forward").astype(np.float32, copy=False)
@@ -78,7 +78,10 @@ def noise_bank(recorded: Iterable[Samples], rng: np.random.Generator) -> list[ND
 def coloured_noises(rng: np.random.Generator) -> list[NDArray[np.float16]]:
     hertz = np.fft.rfftfreq(_NOISE_SAMPLES, 1 / SAMPLE_RATE)
     slopes = ((hertz + 50) ** -slope for slope in np.linspace(0, 1, _COLOURED_NOISES))
-    return [_unit(played(rng.standard_normal(_NOISE_SAMPLES, np.float32), _NOISE_SAMPLES, slope)) for slope in slopes]
+    return [
+        _unit(apply_response(rng.standard_normal(_NOISE_SAMPLES, np.float32), _NOISE_SAMPLES, slope))
+        for slope in slopes
+    ]
 
 
 def looped(clip: NDArray[np.float16], length: int, rng: np.random.Generator) -> Samples:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firstword.data.readers import kaldi, lhotse, shards, wenetspeech
-from firstword.data.readers.folder import AUDIO_SUFFIXES, Split, read_folder, walk_folders
+from firstword.data.readers.folder import AUDIO_SUFFIXES, SplitName, read_folder, walk_folders
 from firstword.data.readers.json_lines import read_data_list, read_nemo
 from firstword.data.readers.table import read_table
 from firstword.data.utterance import Utterance
@@ -27,11 +27,11 @@ class Reading(NamedTuple):
     """Those that say what the corpus holds."""
 
 
-def read_corpus(path: Path, split: Split) -> list[Utterance]:
+def read_corpus(path: Path, split: SplitName) -> list[Utterance]:
     return list(open_corpus(path, split).utterances)
 
 
-def open_corpus(path: Path, split: Split) -> Reading:
+def open_corpus(path: Path, split: SplitName) -> Reading:
     """Of a corpus that holds several splits, only `split` is read, so that test audio is not trained on by accident."""
     reading = open_listing(path, split) or Reading(
         read_folder(path, split), (file for _, files in walk_folders(path, split, quietly=True) for file in files)
@@ -46,7 +46,7 @@ def _some(utterances: Iterator[Utterance], path: Path) -> Iterator[Utterance]:
     yield from utterances
 
 
-def open_listing(path: Path, split: Split, labels: bool = False) -> Reading | None:
+def open_listing(path: Path, split: SplitName, labels: bool = False) -> Reading | None:
     """None for a folder that has no list of its audio. `labels` asks a table for keywords, not transcripts."""
     if path.parent.is_file() and _is_wenetspeech(path.parent):
         return Reading(wenetspeech.read_wenetspeech(path.parent, {path.name.upper()}), [path.parent])
@@ -81,7 +81,7 @@ def _is_wenetspeech(path: Path) -> bool:
     return bool(_WENETSPEECH.match(head)) and b'"wav"' not in head.partition(b'"audios"')[0]
 
 
-def _by_first_line(path: Path, split: Split, labels: bool) -> Reading:
+def _by_first_line(path: Path, split: SplitName, labels: bool) -> Reading:
     first = next(read_lines(path), (0, "{"))[1].lower()
     keys = set(re.findall(r'"\s*(\w+)\s*"\s*:', first))
     if re.match(r"\[\s*(\{|$)", first):

@@ -3,46 +3,63 @@
 from __future__ import annotations
 
 import random
+import sqlite3
 from array import array
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 from firstword.data.utterance import Utterance
 from firstword.runtime.errors import FirstwordError
 
-SPEAKERS_TO_SPARE_ONE = 10
+_SPEAKERS_TO_SPARE_ONE = 10
+_SHARE, _MOST = 0.05, 1000
 
 
 def hold_out(
-    utterances: Sequence[Utterance], share: float = 0.05, most: int = 1000
+    utterances: Sequence[Utterance], share: float = _SHARE, most: int = _MOST
 ) -> tuple[list[Utterance], list[Utterance]]:
-    """Split off about `share` for validation, the same every time: whole speakers, where there are enough of them."""
-    speakers = {utterance.speaker for utterance in utterances}
-    by_speaker = None not in speakers and len(speakers) >= SPEAKERS_TO_SPARE_ONE
-    members: dict[object, list[int]] = defaultdict(list)
-    for index, utterance in enumerate(utterances):
-        members[utterance.speaker if by_speaker else index].append(index)
-    groups = list(members.values())
-    chosen = held_groups(len(groups), lambda group: len(groups[group]), len(utterances), share, most)
-    held = {index for group in chosen for index in groups[group]}
+    """The utterances to train on, and those that `held_rows` chooses to validate on."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE pool (row, speaker)")
+        speakers = (None if each.speaker is None else hash(each.speaker) for each in utterances)
+        database.executemany("INSERT INTO pool VALUES (?, ?)", enumerate(speakers))
+        held = set(held_rows(database, share, most))
     return (
         [utterance for index, utterance in enumerate(utterances) if index not in held],
         [utterance for index, utterance in enumerate(utterances) if index in held],
     )
 
 
-def held_groups(
-    groups: int, size_of: Callable[[int], int], utterances: int, share: float = 0.05, most: int = 1000
-) -> Iterator[int]:
-    """A seeded choice of groups, until they hold enough. A main speaker is given away last."""
-    if utterances < 2:
+def held_rows(database: sqlite3.Connection, share: float = _SHARE, most: int = _MOST) -> list[int]:
+    """About `share` of the table `pool (row, speaker)`, the same every time: whole speakers, where there are enough.
+
+    It works in SQL so that a corpus of any size fits in memory.
+    """
+    counts = "SELECT count(*), count(speaker), count(DISTINCT speaker) FROM pool"
+    total, named, speakers = database.execute(counts).fetchone()
+    if total < 2:
         raise FirstwordError("one utterance is too few to both train and validate on: add audio, or give --valid")
-    order, wanted = array("I", range(groups)), min(utterances * share, most)
+    if named == total and speakers >= _SPEAKERS_TO_SPARE_ONE:
+        key, groups = "speaker", speakers
+        members = "speaker AS key, count(*) AS size FROM pool GROUP BY speaker ORDER BY min(row)"
+    else:
+        key, groups = "row", total
+        members = "row AS key, 1 AS size FROM pool ORDER BY row"
+    database.executescript(f"CREATE TEMP TABLE members AS SELECT {members}; CREATE TEMP TABLE held (key)")
+    chosen = list(_chosen_groups(database, groups, total, min(total * share, most)))
+    database.executemany("INSERT INTO held SELECT key FROM members WHERE rowid = ?", [(each,) for each in chosen])
+    return [row for (row,) in database.execute(f"SELECT row FROM pool WHERE {key} IN held ORDER BY row")]
+
+
+def _chosen_groups(database: sqlite3.Connection, groups: int, total: int, wanted: float) -> Iterator[int]:
+    """A seeded choice of rows of `members`, until they hold enough. A main speaker is given away last."""
+    order = array("I", range(1, groups + 1))
     random.Random(0).shuffle(order)
     for is_main in False, True:
         for group in order:
             if wanted <= 0:
                 return
-            if (size_of(group) > utterances / 5) == is_main:
-                wanted -= size_of(group)
+            (size,) = database.execute("SELECT size FROM members WHERE rowid = ?", (group,)).fetchone()
+            if (size > total / 5) == is_main:
+                wanted -= size
                 yield group

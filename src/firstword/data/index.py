@@ -8,14 +8,14 @@ import marshal
 import sqlite3
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from firstword.data.held_out import SPEAKERS_TO_SPARE_ONE, held_groups
+from firstword.data.held_out import held_rows
 from firstword.data.utterance import Utterance
 
 
@@ -60,7 +60,7 @@ class Digest:
         return f"{self._count} utterances [{whole.hexdigest()[:12]}]"
 
 
-class Corpus:
+class Corpus(Sequence[Entry]):
     """One side of an index, read an entry at a time."""
 
     def __init__(self, database: sqlite3.Connection, side: str) -> None:
@@ -72,15 +72,11 @@ class Corpus:
     def __len__(self) -> int:
         return self._count
 
-    def __getitem__(self, index: int) -> Entry:
+    def __getitem__(self, index: int) -> Entry:  # type: ignore[override]  # it takes no slices
         return _unpacked(*self._database.execute(self._nth, (index + 1,)).fetchone())
 
     def __iter__(self) -> Iterator[Entry]:
         return (_unpacked(blob) for (blob,) in self._database.execute(self._in_order))
-
-    def spread(self, most: int) -> Iterator[Entry]:
-        count = min(len(self), most)
-        return (self[index * len(self) // count] for index in range(count))
 
 
 class Index:
@@ -90,7 +86,7 @@ class Index:
 
 
 def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: Collection[Utterance] | None) -> Facts:
-    """Fill an empty database, up to `store_facts`. With no `valid`, a part is held out, as `hold_out` would."""
+    """Fill an empty database, up to `store_facts`. With no `valid`, a part is held out."""
     database.executescript(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE listed (entry, same, speaker, piece)"
     )
@@ -116,22 +112,9 @@ def store_facts(database: sqlite3.Connection, facts: Facts) -> None:
 def _hold_out(database: sqlite3.Connection) -> None:
     """From the whole utterances, which have their own transcripts, unless most recordings were cut."""
     whole, cut = database.execute("SELECT total(piece = 0), total(piece = 1) FROM kept").fetchone()
-    pool = "kept WHERE NOT piece" if whole >= max(cut, 2) else "kept WHERE true"
-    counts = f"SELECT count(*), count(speaker), count(DISTINCT speaker) FROM {pool}"
-    total, named, speakers = database.execute(counts).fetchone()
-    if named == total and speakers >= SPEAKERS_TO_SPARE_ONE:
-        key, groups = "speaker", speakers
-        members = f"speaker AS key, count(*) AS size FROM {pool} GROUP BY speaker ORDER BY min(row)"
-    else:
-        key, groups, members = "row", total, f"row AS key, 1 AS size FROM {pool} ORDER BY rowid"
-    database.executescript(f"CREATE TEMP TABLE members AS SELECT {members}; CREATE TEMP TABLE held (key)")
-
-    def size_of(group: int) -> int:
-        return database.execute("SELECT size FROM members WHERE rowid = ?", (group + 1,)).fetchone()[0]
-
-    chosen = [(group + 1,) for group in held_groups(groups, size_of, total)]
-    database.executemany("INSERT INTO held SELECT key FROM members WHERE rowid = ?", chosen)
-    database.execute(f"INSERT INTO valid SELECT row FROM {pool} AND {key} IN held ORDER BY rowid")
+    condition = "NOT piece" if whole >= max(cut, 2) else "true"
+    database.execute(f"CREATE TEMP VIEW pool AS SELECT row, speaker FROM kept WHERE {condition}")
+    database.executemany("INSERT INTO valid VALUES (?)", [(row,) for row in held_rows(database)])
 
 
 def _facts(train: Corpus, valid: Collection[Utterance]) -> Facts:

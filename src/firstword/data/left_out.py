@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from firstword.data.utterance import Utterance
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
+
+T = TypeVar("T")
 
 UNREADABLE = "unreadable"
 
@@ -26,6 +30,18 @@ class LeftOut:
             self._seen.add(hash(utterance))
             self.counts[reason] += 1
             self._examples.setdefault(reason, detail or utterance.id)
+
+    def readable(
+        self, utterances: Iterable[Utterance], read: Callable[[Utterance], T]
+    ) -> Iterator[tuple[Utterance, T]]:
+        """Each utterance with what `read` makes of it. Those whose audio it cannot read are counted instead."""
+        for utterance in utterances:
+            try:
+                result = read(utterance)
+            except FirstwordError as error:
+                self.add(utterance, UNREADABLE, str(error))
+            else:
+                yield utterance, result
 
     def refusal(self, failed: int, tried: int) -> FirstwordError:
         return FirstwordError(f"{failed} of {tried} {self._purpose} utterances cannot be used: {self._reasons}")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import WordEnd, alignments_for
-from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.left_out import LeftOut
 from firstword.data.pieces import equal_pieces
-from firstword.data.readers.folder import Split
+from firstword.data.readers.folder import SplitName
 from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.progress import note, track
@@ -22,7 +22,7 @@ _LONGEST_PIECE_S = 60.0
 
 
 def read_negatives(
-    paths: Sequence[Path], split: Split, phrases: Collection[str] = (), without: Collection[Utterance] = ()
+    paths: Sequence[Path], split: SplitName, phrases: Collection[str] = (), without: Collection[Utterance] = ()
 ) -> dict[Utterance, float]:
     """Pieces of at most a minute, with their seconds.
 
@@ -46,12 +46,9 @@ def read_negatives(
 
     left_out, file_seconds = LeftOut("negative", len(kept)), functools.cache(duration_s)
     pieces: dict[Utterance, float] = {}
-    for utterance in track(kept, "reading negatives"):
-        try:
-            end_s = min(utterance.end_s or math.inf, file_seconds(utterance.path, utterance.member))
-            pieces.update(equal_pieces(utterance, end_s, _LONGEST_PIECE_S))
-        except FirstwordError as error:
-            left_out.add(utterance, UNREADABLE, str(error))
+    files_read = left_out.readable(track(kept, "reading negatives"), lambda each: file_seconds(each.path, each.member))
+    for utterance, seconds in files_read:
+        pieces.update(equal_pieces(utterance, min(utterance.end_s or math.inf, seconds), _LONGEST_PIECE_S))
     left_out.report()
     return pieces
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +12,12 @@ from firstword.runtime.samples import NO_SAMPLES, Floats
 _FRAMES_A_SECOND, _PAUSE_FRAMES = 50, 15
 
 
-def cut_at_pauses(utterance: Utterance, longest_s: float) -> Iterator[tuple[Utterance, float]]:
+def cut_at_pauses(utterance: Utterance, longest_s: float) -> list[tuple[Utterance, float]]:
     """Pieces of at most `longest_s`, with their seconds. They have no transcripts, as nothing says where to cut one."""
     power, frame_s = _power(utterance)
     quiet = np.convolve(power, np.ones(_PAUSE_FRAMES), "same") if len(power) else power
     longest, start = max(int(longest_s / frame_s), 4), 0
+    pieces = []
     while start < len(power):
         end = len(power)
         if end - start > longest:
@@ -25,8 +25,9 @@ def cut_at_pauses(utterance: Utterance, longest_s: float) -> Iterator[tuple[Utte
             end = first + int(quiet[first:last].argmin())
         start_s, end_s = (utterance.start_s + frame * frame_s for frame in (start, end))
         name = f"{utterance.id}@{start_s:.2f}"
-        yield replace(utterance, id=name, text=None, start_s=start_s, end_s=end_s), end_s - start_s
+        pieces.append((replace(utterance, id=name, text=None, start_s=start_s, end_s=end_s), end_s - start_s))
         start = end
+    return pieces
 
 
 def _power(utterance: Utterance) -> tuple[Floats, float]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from firstword.data.left_out import UNREADABLE, LeftOut
+from firstword.data.left_out import LeftOut
 from firstword.data.utterance import Utterance
-from firstword.runtime.audio import joined
-from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import Samples
+
+T = TypeVar("T")
 
 
 def equal_pieces(utterance: Utterance, end_s: float, longest_s: float) -> Iterator[tuple[Utterance, float]]:
@@ -36,9 +37,16 @@ def at_most(pieces: Mapping[Utterance, float], hours: float) -> dict[Utterance, 
 def decoded(pieces: Collection[Utterance], purpose: str) -> Iterator[tuple[Utterance, Samples]]:
     """Each piece that decodes, with its samples. The others are counted."""
     left_out = LeftOut(purpose, len(pieces))
-    for piece in pieces:
-        try:
-            yield piece, joined(piece.blocks())
-        except FirstwordError as error:
-            left_out.add(piece, UNREADABLE, str(error))
+    yield from left_out.readable(pieces, Utterance.samples)
     left_out.report()
+
+
+def evenly_spaced(items: Sequence[T], most: int) -> Iterator[T]:
+    """Every n-th item, so that there are at most `most`."""
+    count = min(len(items), most)
+    return (items[index * len(items) // count] for index in range(count))
+
+
+def decodable(utterances: Collection[Utterance], purpose: str) -> list[Utterance]:
+    """Those whose audio decodes to its end. Training finds the others as it goes; a report must not meet one."""
+    return [utterance for utterance, _ in decoded(utterances, purpose)]

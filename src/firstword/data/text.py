@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from firstword.runtime.text import UNSPACED, join_words
+from firstword.runtime.asr.text import UNSPACED, join_words
 
 _WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 

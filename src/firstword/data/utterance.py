@@ -32,8 +32,12 @@ class Utterance:
     def blocks(self) -> Iterator[Block]:
         return read_file(self.path, self.start_s, self.end_s, self.member, self.channel)
 
+    def samples(self) -> Samples:
+        """All its audio, at 16 kHz."""
+        return joined(self.blocks())
+
     def load(self, speed: float = 1.0) -> Clip:
-        samples = joined(self.blocks())
+        samples = self.samples()
         digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
         return Clip(resample(samples, round(SAMPLE_RATE * speed)), f"{digest}@{speed:g}")
 

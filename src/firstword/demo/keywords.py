@@ -9,15 +9,15 @@ from firstword.data.corpus import read_corpus
 from firstword.data.ctm import alignments_for
 from firstword.data.held_out import hold_out
 from firstword.data.negatives import read_negatives
-from firstword.data.recordings import load_recordings
-from firstword.data.side import Side
 from firstword.data.utterance import Utterance
 from firstword.demo import ALIGNMENTS, TEST, TRAIN
-from firstword.evaluation.kws_results import KwsResults
-from firstword.pipeline.kws_distill import distill_kws
-from firstword.pipeline.kws_evaluate import evaluate_side
-from firstword.pipeline.kws_job import KwsJob
-from firstword.training.recipe_files import load_kws_recipe
+from firstword.kws.data.recordings import load_recordings
+from firstword.kws.data.split import Split
+from firstword.kws.evaluation.results import KwsResults
+from firstword.kws.evaluation.run import evaluate_split
+from firstword.kws.job import KwsJob
+from firstword.kws.recipe import load_kws_recipe
+from firstword.kws.run import distill_kws
 
 KEYWORDS, OTHERS = ["kitchen", "bedroom"], ["office", "garden", "heater", "radio", "window"]
 
@@ -27,9 +27,9 @@ def run_keyword_demo(out: Path, steps: int | None = None) -> KwsResults:
     recipe = load_kws_recipe("demo", steps=steps)
     train, valid = hold_out(read_corpus(TRAIN, "train"), 0.2)
     alignments = dict(zip(train, alignments_for(train, ALIGNMENTS), strict=True))
-    model = distill_kws(KwsJob(recipe, KEYWORDS, _side(TRAIN, train), _side(TRAIN, valid), alignments, out)).model
+    model = distill_kws(KwsJob(recipe, out, KEYWORDS, _side(TRAIN, train), _side(TRAIN, valid), alignments)).model
     test, snr_db = _side(TEST, read_corpus(TEST, "test")), recipe.calibration.snr_db
-    return evaluate_side(model, test, snr_db, model.manifest.threshold, out / "report.html", "synthetic speech")
+    return evaluate_split(model, test, snr_db, model.manifest.threshold, out / "report.html", "synthetic speech")
 
 
 def cut_words(sentences: list[Utterance]) -> list[Utterance]:
@@ -48,8 +48,8 @@ def cut_words(sentences: list[Utterance]) -> list[Utterance]:
     ]
 
 
-def _side(corpus: Path, sentences: list[Utterance]) -> Side:
+def _side(corpus: Path, sentences: list[Utterance]) -> Split:
     clips = cut_words(sentences)
     listed = read_negatives([corpus], "train")
     negatives = {each: listed[each] for each in sentences if not set(KEYWORDS) & set((each.text or "").split())}
-    return Side(clips, load_recordings(clips, KEYWORDS, "demo"), negatives, {})
+    return Split(clips, load_recordings(clips, KEYWORDS, "demo"), negatives, {})

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from firstword.asr.evaluation.results import Results
+from firstword.asr.job import AsrJob
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student.run import distill
 from firstword.data.corpus import read_corpus
 from firstword.data.utterance import Utterance
 from firstword.demo import ALIGNMENTS, TEST, TRAIN
-from firstword.evaluation.results import Results
-from firstword.pipeline.distill import distill
-from firstword.pipeline.job import Job
+from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.events import Event
-from firstword.runtime.recognizer import Recognizer
 from firstword.runtime.samples import SAMPLE_RATE
-from firstword.training.recipe_files import load_recipe
 
 
 def run_demo(out: Path, steps: int | None = None) -> Results:
     """Train a teacher, distil, export, and evaluate on sentences that neither model has heard."""
-    job = Job.read(load_recipe("demo", steps=steps), [TRAIN], None, out, has_teacher=False)
+    job = AsrJob.read(load_recipe("demo", steps=steps), [TRAIN], None, out, has_teacher=False)
     return distill(job, alignments=ALIGNMENTS, report_on=("Demo: synthetic speech", read_corpus(TEST, "test")))
 
 

@@ -1,1 +1,1 @@
-"""Error rates, delay, speed, and the report."""
+"""What every evaluation shares: report pages, plots, intervals and timing."""

@@ -15,9 +15,11 @@ _MARK = '<meta name="generator" content="firstword">'
 """Tells a report, which may be written over, from any other file."""
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    write_text(path, pages.get_template(f"{template}.html.jinja").render(mark=_MARK, **values))
+def write_page(path: Path, template: Path, **values: Any) -> None:
+    """Fill a Jinja template, which may extend `page.html.jinja`."""
+    loader = jinja2.FileSystemLoader([template.parent, Path(__file__).parent])
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    write_text(path, pages.get_template(template.name).render(mark=_MARK, **values))
 
 
 def check_report_path(path: Path | None) -> None:

@@ -4,41 +4,21 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
-from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import cycle
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import NDArray
-
-from firstword.runtime.samples import SAMPLE_RATE, Samples
-from firstword.runtime.text import BLANK, WORD_MARK
-from firstword.teachers.retime import spikes
 
 Curves = dict[str, list[dict[str, float]]]
 """For "teacher" and "student", the points that training logged."""
 
 COLOURS = {"student": "#0b6fb8", "teacher": "#d2691e"}
-_TERMS = {
-    "ctc": "-",
-    "attention": "--",
-    "distill": ":",
-    "letters": "-.",
-    "ce": "-",
-    "logit": "--",
-    "relation": ":",
-    "hidden": "--",
-}
-
-
-class Posteriorgram(NamedTuple):
-    name: str
-    log_probs: NDArray[np.float32]
-    frame_s: float
-    tokens: Sequence[str]
+_NOT_TERMS = {"step", "loss", "learning_rate", "minutes"}
+_NOT_TERMS_PATTERN = re.compile(r"valid_.*|.*_m?s")  # validation figures, and times
+_DASHES = [(1, 0), (5, 2), (1, 1.5), (6, 2, 1, 2), (2.5, 1), (10, 3), (4, 1.5, 1, 1.5, 1, 1.5), (1, 4)]
 
 
 def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> str:
@@ -46,8 +26,8 @@ def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> s
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     losses, errors = figure.subplots(1, 2)
     for name, points in curves.items():
-        for term, style in _TERMS.items():
-            _line(losses, points, term, "step", color=COLOURS[name], linestyle=style, label=f"{name}, {term}")
+        for term, dashes in zip(_loss_terms(points), cycle(_DASHES)):
+            _line(losses, points, term, "step", color=COLOURS[name], dashes=dashes, label=f"{name}, {term}")
         _line(errors, points, "valid_error", x, color=COLOURS[name], marker="o", label=name)
     losses.set(xlabel="step", ylabel=loss, yscale="log")
     errors.set(
@@ -59,44 +39,13 @@ def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> s
     return embedded(figure)
 
 
-def delay_histogram(delays_ms: dict[str, list[float]]) -> str:
-    figure = Figure(figsize=(10, 2.8), layout="constrained")
-    axes = figure.subplots()
-    low, high = np.percentile(np.concatenate(list(delays_ms.values())), [0.5, 99.5])
-    bins = np.arange(low // 40 * 40, high + 80, 40)
-    for name, delays in delays_ms.items():
-        label = f"{name}, median {np.median(delays):.0f} ms"
-        axes.hist(np.clip(delays, bins[0], bins[-1]), bins.tolist(), color=COLOURS[name], alpha=0.6, label=label)
-    axes.axvline(0, color="black", linewidth=0.8)
-    axes.set(xlabel="word delay (ms); the outer bars include all beyond them", ylabel="words")
-    axes.legend(frameon=False)
-    return embedded(figure)
+def _loss_terms(points: list[dict[str, float]]) -> list[str]:
+    """Whatever an objective logged beside its total, so that a new loss is plotted with no change here."""
+    keys = dict.fromkeys(key for point in points for key in point)
+    return [key for key in keys if key not in _NOT_TERMS and not _NOT_TERMS_PATTERN.fullmatch(key)]
 
 
-def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -> str:
-    figure = Figure(figsize=(10, 0.5 + 2 * len(models)), layout="constrained")
-    seconds = max(len(model.log_probs) * model.frame_s for model in models)
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200), 400)[::80]
-    decibels = 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(400))).T + 1e-6)
-    extent = (0, len(samples) / SAMPLE_RATE, 0, SAMPLE_RATE / 2000)
-    for axes, model in zip(figure.subplots(len(models), sharex=True, squeeze=False)[:, 0], models, strict=True):
-        axes.imshow(
-            decibels, "Greys", origin="lower", aspect="auto", extent=extent, vmin=decibels.max() - 70, alpha=0.6
-        )
-        axes.set(ylabel="kHz", xlim=(0, seconds), ylim=(0, 9.2))
-        above, colour = axes.twinx(), COLOURS[model.name]
-        centres = (np.arange(len(model.log_probs)) + 0.5) * model.frame_s
-        above.bar(centres, 1 - np.exp(model.log_probs[:, BLANK]), model.frame_s * 0.6, color=colour, alpha=0.7)
-        above.set(ylabel=f"{model.name}: 1 - P(blank)", ylim=(0, 1.15))
-        for token, frame, _ in zip(*spikes(model.log_probs.argmax(1)), strict=True):
-            text = model.tokens[token].replace(WORD_MARK, "_")
-            if all(char < "\u2e80" for char in text):  # the bundled font has no Chinese; the caption has the text
-                above.text(centres[frame], 1.03, text, color=colour, ha="center", fontsize=8, parse_math=False)
-    axes.set_xlabel("seconds")
-    return embedded(figure)
-
-
-def _line(axes: Axes, points: list[dict[str, float]], key: str, x: str, **style: str) -> None:
+def _line(axes: Axes, points: list[dict[str, float]], key: str, x: str, **style: object) -> None:
     if logged := [point for point in points if key in point]:
         axes.plot([point[x] for point in logged], [point[key] for point in logged])[0].set(**style)
 

@@ -1,1 +1,1 @@
-"""From PyTorch to a bundle, and from a bundle to sherpa-onnx."""
+"""What every export shares: tracing, rounding, and the check against PyTorch."""

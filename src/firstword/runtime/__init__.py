@@ -1,1 +1,1 @@
-"""Runs bundles with NumPy and ONNX Runtime. Imports nothing else of firstword, and never PyTorch."""
+"""Runs bundles. It imports nothing else of firstword, and never PyTorch."""

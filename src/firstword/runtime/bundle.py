@@ -6,15 +6,19 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
+from firstword.runtime import bundle
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
+from firstword.runtime.frozen import Frozen
+from firstword.runtime.migrations import from_format_1
+from firstword.runtime.networks import NetworkConfig, ParakeetConfig, StudentConfig
 from firstword.runtime.samples import SAMPLE_RATE
 
 if TYPE_CHECKING:
     import onnxruntime
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BEAM, MAX_UTTERANCE_S = 100, 300
 Precision = Literal["int8", "float32"]
 
@@ -30,39 +34,31 @@ CURVES, RELATIONS = "training.json", "relations.json"
 STATISTICS = "statistics"
 """The state of a converted model's front end."""
 
-SILENCE, UNKNOWN = "_silence_", "_unknown_"
-"""A spotter's first two classes. Its keywords follow."""
-
 _SLOWER_FUSED = ["SkipLayerNormFusion"]  # on a CPU it takes several times as long as the two nodes that it joins
 _PER_MS = SAMPLE_RATE // 1000
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class FrontEnd(_Part):
+class FrontEnd(Frozen):
     """The graph computes its own features. Each step reads a chunk of 16 kHz samples with these margins."""
 
     features: str
     left_samples: NonNegativeInt
     right_samples: NonNegativeInt
-
-    @property
-    def is_nemo(self) -> bool:
-        """A converted model's. Its first left margin is zeros; the others mirror the audio's start, as Kaldi does."""
-        return self.features.startswith("nemo-")
+    start: Literal["mirror", "zeros"]
+    """What a stream's first left margin holds: the audio's start mirrored, as in Kaldi, or zeros, as in NeMo."""
 
 
-class Timing(_Part):
+class Timing(Frozen):
     frame_ms: PositiveInt
     chunk_ms: PositiveInt
     left_context_ms: PositiveInt
+    lookahead_frames: NonNegativeInt = 0
+    """The frames after a chunk that the encoder runs as well. They lie in the front end's right margin."""
     flush_ms: NonNegativeInt
     """The silence that `finish` appends, so that tokens which the model holds back come out."""
 
 
-class State(_Part):
+class State(Frozen):
     """Graph inputs `name.0`, `name.1`, ... of shape (batch, *shape), and one output `name`, stacked by layer."""
 
     name: str
@@ -77,7 +73,7 @@ class State(_Part):
         return [f"{self.name}.{layer}" for layer in range(self.layers)]
 
 
-class Decoding(_Part):
+class Decoding(Frozen):
     """Defaults for a stream."""
 
     endpoint_s: float = Field(1.0, gt=0, le=MAX_UTTERANCE_S)
@@ -88,10 +84,10 @@ class Decoding(_Part):
     reverse_weight: float = Field(0.5, ge=0, le=1)
 
 
-class Manifest(_Part):
+class Manifest(Frozen):
     """What the bundles of both tasks say."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     task: str
     parameters: PositiveInt
     """Of the streaming model, without an attention decoder."""
@@ -99,8 +95,8 @@ class Manifest(_Part):
     timing: Timing
     states: list[State]
     precision: Precision
-    network: dict[str, Any]
     made: dict[str, Any]
+    """How it was made, for people to read. No behaviour depends on it."""
     licences: list[str]
 
     @property
@@ -121,17 +117,34 @@ class Manifest(_Part):
 
 
 class AsrManifest(Manifest):
+    """What the bundles of both kinds of recogniser say."""
+
     task: Literal["asr"] = "asr"
+    kind: str
+    network: NetworkConfig | ParakeetConfig
+    teacher_fingerprint: str | None = None
     rescoring: bool
     decoding: Decoding
     tokens: list[str]
 
-    @property
-    def is_converted(self) -> bool:
-        return self.front_end.is_nemo
+
+class StudentManifest(AsrManifest):
+    """A recogniser that was trained as a new student."""
+
+    kind: Literal["student"] = "student"
+    network: NetworkConfig
 
 
-class Threshold(_Part):
+class ConvertedManifest(AsrManifest):
+    """A recogniser that was converted from an offline one."""
+
+    kind: Literal["converted"] = "converted"
+    network: ParakeetConfig
+    adapter_rank: PositiveInt | None
+    """None if every weight was trained."""
+
+
+class Threshold(Frozen):
     """The threshold that a validation stream gave for a rate of false alarms."""
 
     false_alarms_per_hour: float = Field(gt=0)
@@ -140,7 +153,7 @@ class Threshold(_Part):
     """False if the stream was too short to show that rate, or no threshold reached it."""
 
 
-class Calibration(_Part):
+class Calibration(Frozen):
     false_alarms_per_hour: float = Field(gt=0)
     """The rate that the bundle's own threshold is for."""
     hours: float
@@ -150,7 +163,10 @@ class Calibration(_Part):
 
 class KwsManifest(Manifest):
     task: Literal["kws"] = "kws"
+    network: StudentConfig
     keywords: list[str] = Field(min_length=1)
+    homophones: list[str] = Field(default_factory=list)
+    """Words that sound like a keyword, so that speech which holds one is no negative."""
     threshold: float = Field(gt=0, le=1)
     calibration: Calibration | None
     refractory_ms: NonNegativeInt
@@ -175,10 +191,7 @@ class KwsManifest(Manifest):
 
 Kind = TypeVar("Kind", AsrManifest, KwsManifest)
 
-_KINDS = {
-    AsrManifest: "a recogniser, for `firstword transcribe`",
-    KwsManifest: "a keyword spotter, for `firstword spot`",
-}
+_TASKS = {"asr": "a recogniser, for `firstword transcribe`", "kws": "a keyword spotter, for `firstword spot`"}
 
 
 @overload
@@ -195,20 +208,31 @@ def read_manifest(folder: Path, kind: type[Manifest] | None = None) -> Manifest:
         fields = json.loads(path.read_bytes())
     except ValueError as error:
         raise FirstwordError(f"{path}: damaged ({first_line(error)})") from error
-    version = fields.get("format_version") if isinstance(fields, dict) else None
+    if not isinstance(fields, dict):
+        raise FirstwordError(f"{path}: damaged (not a JSON object)")
+    version = fields.get("format_version", 1)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise FirstwordError(f"{path}: format {version} is newer than this firstword reads; upgrade firstword")
     try:
-        is_spotter = isinstance(fields, dict) and fields.get("task") == "kws"
-        manifest = (KwsManifest if is_spotter else AsrManifest).model_validate(fields)
+        fields = from_format_1(fields) if version == 1 else fields
+    except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
+        raise FirstwordError(f"{path}: damaged ({error!r})") from error
+    try:
+        manifest = _class_of(fields).model_validate(fields)
     except ValidationError as error:
         if all(problem["type"] == "extra_forbidden" for problem in error.errors()):
             field = ".".join(map(str, error.errors()[0]["loc"]))
             raise FirstwordError(f"{path}: it has {field}, so it is from a later release; upgrade firstword") from error
         raise FirstwordError(f"{path}: damaged ({first_problem(error)})") from error
     if kind and not isinstance(manifest, kind):
-        raise FirstwordError(f"{folder}: this model is {_KINDS[type(manifest)]}")
+        raise FirstwordError(f"{folder}: this model is {_TASKS[manifest.task]}")
     return manifest
+
+
+def _class_of(fields: dict[str, Any]) -> type[Manifest]:
+    if fields.get("task") == "kws":
+        return KwsManifest
+    return ConvertedManifest if fields.get("kind") == "converted" else StudentManifest
 
 
 def precisions(folder: Path) -> list[Precision]:
@@ -230,3 +254,7 @@ def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
         )
     except Exception as error:  # ONNX Runtime's errors share no other base class
         raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error
+
+
+def write_manifest(folder: Path, manifest: bundle.Manifest) -> None:
+    (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from numpy.typing import ArrayLike
 
 from firstword.runtime.bundle import Manifest
-from firstword.runtime.engine import Engine
+from firstword.runtime.engines.base import Engine
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE, Floats, check_rate, each_to_float, to_float
 from firstword.runtime.windows import Windows

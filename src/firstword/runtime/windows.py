@@ -18,7 +18,7 @@ class Windows:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
         self._step, self._flush = manifest.step_samples, manifest.flush_samples
         self._step_bytes, self._window_bytes = self._step * _SAMPLE_BYTES, manifest.window_samples * _SAMPLE_BYTES
-        self._unmirrored = not manifest.front_end.is_nemo
+        self._unmirrored = manifest.front_end.start == "mirror"
         self._resampler: Resampler | None = None
         self._buffer = bytearray(self._left * _SAMPLE_BYTES)
         self._received = 0

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from firstword.runtime.asr.hotwords import MAX_PHRASE_CHARS, MAX_PHRASES
+from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.errors import FirstwordError, first_problem
-from firstword.runtime.hotwords import MAX_PHRASE_CHARS, MAX_PHRASES
-from firstword.runtime.recognizer import Recognizer
 from firstword.serve.channel import Channel, Listener
 from firstword.serve.metrics import Metrics
 from firstword.serve.scheduler import Lane, Scheduler, report_fault

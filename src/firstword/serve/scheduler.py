@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from firstword.runtime.recognizer import Recognizer
-from firstword.runtime.spotter import Spotter
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.kws.spotter import Spotter
 from firstword.serve.capacity import measure_capacity
 from firstword.serve.channel import Channel, Listener
 from firstword.serve.metrics import Metrics

@@ -19,10 +19,10 @@ from firstword.runtime.errors import FirstwordError
 from firstword.serve import http
 from firstword.serve.connection import Service
 from firstword.serve.metrics import Metrics
+from firstword.serve.protocols.vosk import VoskSession
+from firstword.serve.protocols.wyoming import WyomingSession
 from firstword.serve.scheduler import Scheduler, Served
 from firstword.serve.settings import MAX_MESSAGE_BYTES, STOP_S, Settings
-from firstword.serve.vosk import VoskSession
-from firstword.serve.wyoming import WyomingSession
 
 T = TypeVar("T")
 

@@ -1,4 +1,4 @@
-"""One training loop, the recognition task that it runs, and typed recipes."""
+"""What every training run shares: the loop, checkpoints, optimisers, recipe files, run folders and processes."""
 
 import os
 

@@ -15,12 +15,12 @@ import torch
 from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
-from firstword import processes
-from firstword.models.precision import use_bfloat16
 from firstword.progress import clock, note, track
 from firstword.runtime.errors import FirstwordError
+from firstword.training import processes
 from firstword.training.checkpoints import Checkpoints, Position
 from firstword.training.optimizers import make_optimizers
+from firstword.training.precision import use_bfloat16
 from firstword.training.recipe import Train
 
 _CURVE_POINTS = 100
@@ -84,7 +84,9 @@ class Trainer:
         self._device, self._process = state.device, state.process_index
         first = self._process * settings.accumulate
         self._share = Share(state.num_processes * settings.accumulate, range(first, first + settings.accumulate))
-        bfloat16 = bool(processes.total(processes.is_first() and use_bfloat16(settings.precision, self._device.type)))
+        bfloat16 = bool(
+            processes.all_reduce(processes.is_first() and use_bfloat16(settings.precision, self._device.type))
+        )
         self._autocast = torch.autocast(self._device.type, torch.bfloat16, enabled=bfloat16)
         self._hardware = f"{self._device.type}, {'bfloat16' if bfloat16 else 'float32'}"
         if state.num_processes > 1:
@@ -157,7 +159,7 @@ class Trainer:
         start, size = time.perf_counter(), 0.0
         while not size:
             at.epoch, index, parts = next(batches)
-            size = processes.total(own := sum(part.size for part in parts))
+            size = processes.all_reduce(own := sum(part.size for part in parts))
         at.step, at.batch, waited = step, index + 1, time.perf_counter() - start
 
         torch.manual_seed(hash((self._seed, step, self._process)))

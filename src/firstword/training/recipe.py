@@ -1,98 +1,19 @@
-"""Every setting of a run. docs/recipes.md explains each."""
+"""The settings of the training loop, which every kind of recipe has."""
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import ClassVar, Literal
 
 from pydantic import (
-    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    model_validator,
 )
 
-from firstword.data.augment import Augment
-from firstword.data.published import Spoken
-from firstword.losses.delayed import Direction
-from firstword.models.attention import Chunking
-from firstword.models.config import DecoderConfig, EncoderConfig, Settings
-from firstword.models.frontend import FRAME_MS
-from firstword.runtime.bundle import Decoding
-from firstword.runtime.packed import WeightBits
-
-
-def _whole_frames(milliseconds: int) -> int:
-    if milliseconds % FRAME_MS:
-        raise ValueError(f"must be a multiple of the {FRAME_MS} ms frame, not {milliseconds}")
-    return milliseconds
-
-
-FramesMs = Annotated[int, Field(ge=0, le=60_000), AfterValidator(_whole_frames)]
-
-
-def check_chunks(chunk_ms: int, left_context_ms: int) -> None:
-    if not 0 < chunk_ms <= left_context_ms or left_context_ms % chunk_ms:
-        raise ValueError(f"left_context_ms ({left_context_ms}) must be a multiple of chunk_ms ({chunk_ms}), above 0")
-
-
-def check_tab(min_delay_ms: int, tab_ms: int) -> None:
-    if min_delay_ms > tab_ms:
-        raise ValueError(f"min_delay_ms ({min_delay_ms}) must not exceed tab_ms ({tab_ms})")
-
-
-class Data(Settings):
-    transcripts: bool = True
-    max_seconds: PositiveFloat = 40.0
-    valid_utterances: PositiveInt = 300
-    workers: NonNegativeInt = 0
-
-
-class Tokens(Settings):
-    kind: Literal["characters", "sentencepiece"] = "characters"
-    size: int = Field(500, ge=4)
-
-
-class Streaming(Settings):
-    chunk_ms: FramesMs = 40
-    left_context_ms: FramesMs = 2560
-    dynamic_chunks: bool = False
-
-    @model_validator(mode="after")
-    def _whole_chunks(self) -> Streaming:
-        check_chunks(self.chunk_ms, self.left_context_ms)
-        return self
-
-    @property
-    def chunking(self) -> Chunking:
-        return Chunking(self.chunk_ms // FRAME_MS, self.left_context_ms // FRAME_MS)
-
-
-class Loss(Settings):
-    ctc_weight: float = Field(0.3, gt=0, le=1)
-    """The paper's lambda; the attention decoder has the rest."""
-    reverse_weight: float = Field(0.3, ge=0, le=1)
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    letter_weight: NonNegativeFloat = 0.0
-    peak_first_weight: NonNegativeFloat = 0.0
-
-
-class Distill(Settings):
-    weight: NonNegativeFloat = 0.2
-    """The paper's alpha."""
-    tab_ms: FramesMs = 80
-    min_delay_ms: FramesMs = 0
-    direction: Direction = "teacher_student"
-    cache: bool = True
-    cache_file: str | None = None
-    cache_top_k: PositiveInt = 8
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Distill:
-        check_tab(self.min_delay_ms, self.tab_ms)
-        return self
+from firstword.settings import Settings
 
 
 class Train(Settings):
@@ -110,51 +31,16 @@ class Train(Settings):
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
 
 
-class OwnTeacher(Settings):
-    """How the teacher that we train differs from the student."""
-
-    steps: PositiveInt | None = None
-    convolution: Literal["causal", "centred"] = "centred"
-    dynamic_chunks: bool = False
+RECIPES = Path(__file__).parent.parent / "recipes"
 
 
-class Export(Settings):
-    weight_bits: WeightBits | None = None
-    """By the model's size if not given."""
+class RecipeFile(Settings):
+    """A kind of recipe: every setting of one kind of run."""
 
+    built_in: ClassVar[Path]
+    """The folder of this kind's built-in recipes."""
 
-class Recipe(Settings):
-    seed: NonNegativeInt = 0
-    corpus: Spoken | None = None
-    data: Data = Data()
-    tokens: Tokens = Tokens()
-    encoder: EncoderConfig = EncoderConfig()
-    decoder: DecoderConfig = DecoderConfig()
-    streaming: Streaming = Streaming()
-    augment: Augment = Augment()
-    loss: Loss = Loss()
-    distill: Distill = Distill()
-    train: Train = Train()
-    teacher: OwnTeacher = OwnTeacher()
-    export: Export = Export()
-    decoding: Decoding = Decoding()
-    licences: list[str] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _student_can_stream(self) -> Recipe:
-        if self.encoder.convolution != "causal":
-            raise ValueError("encoder.convolution: a student's must be causal; teacher.convolution sets the teacher's")
-        return self
-
-    @model_validator(mode="after")
-    def _rescoring_uses_what_is_trained(self) -> Recipe:
-        if self.decoder.blocks and self.loss.ctc_weight == 1:
-            raise ValueError("loss.ctc_weight=1 leaves the decoder untrained; set decoder.blocks=0 with it")
-        if self.decoder.blocks and self.loss.reverse_weight in {0, 1} - {self.decoding.reverse_weight}:
-            raise ValueError("loss.reverse_weight leaves one direction untrained; set decoding.reverse_weight to match")
-        return self
-
-    @property
-    def flush_ms(self) -> int:
-        """The delay that training allows, and 400 ms for a teacher, or an undistilled student, that fires late."""
-        return self.distill.tab_ms + 400
+    @classmethod
+    def related_kinds(cls) -> dict[type[RecipeFile], str]:
+        """Kinds whose keys are easily given to this one by mistake, each with what to tell the user then."""
+        return {}

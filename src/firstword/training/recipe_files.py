@@ -12,41 +12,12 @@ from pydantic import ValidationError
 
 from firstword.files import open_text, user_path
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
-from firstword.training.convert_recipe import ConvertRecipe
-from firstword.training.kws_recipe import KwsRecipe
-from firstword.training.recipe import Recipe
+from firstword.training.recipe import RecipeFile
 
-Kind = TypeVar("Kind", Recipe, ConvertRecipe, KwsRecipe)
-
-_FOLDER = Path(__file__).parent.parent / "recipes"
-BUILT_IN = {Recipe: _FOLDER, ConvertRecipe: _FOLDER / "convert", KwsRecipe: _FOLDER / "kws"}
-_RECOGNISERS = (BUILT_IN[Recipe], BUILT_IN[ConvertRecipe])
+Kind = TypeVar("Kind", bound=RecipeFile)
 
 
-def load_asr_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe | ConvertRecipe:
-    """A recipe is a conversion if it is a built-in one, or has one as its base."""
-    if _files(_RECOGNISERS, name, Path(), ())[-1][0].parent == BUILT_IN[ConvertRecipe]:
-        return _load(ConvertRecipe, name, settings, steps)
-    return _load(Recipe, name, settings, steps)
-
-
-def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe:
-    """`steps` applies to every model that the run trains."""
-    recipe = load_asr_recipe(name, settings, steps)
-    if isinstance(recipe, ConvertRecipe):
-        raise FirstwordError(f"recipe {name} converts a pretrained model, so it is for `firstword distill asr` only")
-    return recipe
-
-
-def load_trainable(name: str, settings: Sequence[str], steps: int | None, has_keywords: bool) -> Recipe | KwsRecipe:
-    """A recipe is for keywords if some are given, or if it or its base is a built-in one for them alone."""
-    bases = _files((BUILT_IN[KwsRecipe], *_RECOGNISERS), name, Path(), ())
-    if has_keywords or bases[-1][0].parent == BUILT_IN[KwsRecipe] or any("keywords" in own for _, own in bases):
-        return load_kws_recipe(name, settings, steps)
-    return load_recipe(name, settings, steps)
-
-
-def changed(recipe: Kind, settings: dict[str, Any], source: str) -> Kind:
+def apply_overrides(recipe: Kind, settings: dict[str, Any], source: str) -> Kind:
     fields = recipe.model_dump()
     for key, value in settings.items():
         fields = _merged(fields, _nested(type(recipe), key, value, source))
@@ -61,13 +32,15 @@ def read_yaml(path: Path) -> Any:
         return _parse("".join(lines), str(path))
 
 
-def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> KwsRecipe:
-    return _load(KwsRecipe, name, settings, steps)
+def recipe_chain(kinds: Sequence[type[RecipeFile]], name: str) -> list[tuple[Path, dict[Any, Any]]]:
+    """A recipe's file and then its bases, each with its settings. A name is looked for among these kinds' own."""
+    return _files([kind.built_in for kind in kinds], name, Path(), ())
 
 
-def _load(kind: type[Kind], name: str, settings: Sequence[str], steps: int | None) -> Kind:
+def read_recipe(kind: type[Kind], name: str, settings: Sequence[str], steps: int | None) -> Kind:
+    """A built-in recipe or a file, with `key=value` settings on top. `steps` is for every model that it trains."""
     fields: dict[str, Any] = {}
-    for path, own in reversed(_files([BUILT_IN[kind]], name, Path(), ())):
+    for path, own in reversed(recipe_chain([kind], name)):
         for key, value in own.items():
             fields = _merged(fields, _nested(kind, str(key), value, str(path)))
     if steps is not None:
@@ -87,7 +60,6 @@ def _load(kind: type[Kind], name: str, settings: Sequence[str], steps: int | Non
 def _files(
     folders: Sequence[Path], name: str, beside: Path, children: tuple[Path, ...]
 ) -> list[tuple[Path, dict[Any, Any]]]:
-    """A recipe's file and then its bases, each with its settings."""
     built_in = {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
     path = built_in.get(name.lower()) or beside / user_path(name)
     if not path.is_file():
@@ -136,8 +108,8 @@ def _nested(kind: type[Kind], key: str, value: Any, source: str) -> dict[str, An
             same_ending = [other for other in known if other.endswith(f".{name.rpartition('.')[2]}")]
             close = difflib.get_close_matches(name, same_ending, 1, 0) or difflib.get_close_matches(name, known, 1)
             hint = f"did you mean {close[0]}?" if close else "docs/recipes.md lists the keys"
-            if kind is Recipe and name in _dotted(ConvertRecipe().model_dump()):
-                hint = "it is a conversion's: use --recipe convert, or begin the file with `base: convert`"
+            for related, advice in kind.related_kinds().items():
+                hint = advice if name in _dotted(related().model_dump()) else hint
             raise FirstwordError(f"{source}: unknown key {name}; {hint}")
     for part in reversed(key.split(".")):
         value = {part: value}

@@ -21,12 +21,12 @@ AUDIO_SUFFIXES = frozenset(
 AISHELL_TRANSCRIPT = Path("transcript/aishell_transcript_v0.8.txt")
 
 
-Split = Literal["train", "dev", "test"]
+SplitName = Literal["train", "dev", "test"]
 
 _SUBSET = re.compile(r"(train|dev|test)(-(clean|other)(-\d+)?)?", re.IGNORECASE)
 
 
-def read_folder(root: Path, split: Split) -> Iterator[Utterance]:
+def read_folder(root: Path, split: SplitName) -> Iterator[Utterance]:
     """Audio at any depth, with transcripts in AISHELL-1's one table, LibriSpeech's `*.trans.txt`, or `.txt` files."""
     table_of = functools.cache(lambda path: _table([path]))
     for folder, files in walk_folders(root, split):
@@ -48,7 +48,7 @@ def read_folder(root: Path, split: Split) -> Iterator[Utterance]:
                 yield Utterance(file.relative_to(root).with_suffix("").as_posix(), file, text)
 
 
-def walk_folders(root: Path, split: Split, quietly: bool = False) -> Iterator[tuple[Path, list[Path]]]:
+def walk_folders(root: Path, split: SplitName, quietly: bool = False) -> Iterator[tuple[Path, list[Path]]]:
     """Each folder under `root` and its files, in a stable order, leaving out hidden ones such as macOS's `._*`."""
     seen = set()
     for name, subfolders, files in os.walk(root, followlinks=True):
@@ -64,7 +64,7 @@ def walk_folders(root: Path, split: Split, quietly: bool = False) -> Iterator[tu
         yield folder, [folder / name for name in sorted(files) if not name.startswith(".")]
 
 
-def _of_split(folder: Path, subfolders: list[str], split: Split) -> list[str]:
+def _of_split(folder: Path, subfolders: list[str], split: SplitName) -> list[str]:
     """The subfolders that hold `split`; all of them, if the folder is not divided into splits."""
     splits = {name: match[1].lower() for name in subfolders if (match := _SUBSET.fullmatch(name))}
     if len(set(splits.values())) < 2:

@@ -10,14 +10,14 @@ import ijson
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from firstword.data.readers.folder import Split
+from firstword.data.readers.folder import SplitName
 from firstword.data.readers.listing import Locator
 from firstword.data.utterance import Utterance
 from firstword.files import corpus_cache, write_text
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
 
 NAME = "WenetSpeech.json"
-SUBSETS: dict[Split, set[str]] = {"train": {"L"}, "dev": {"DEV"}, "test": {"TEST_NET", "TEST_MEETING"}}
+SUBSETS: dict[SplitName, set[str]] = {"train": {"L"}, "dev": {"DEV"}, "test": {"TEST_NET", "TEST_MEETING"}}
 _LARGE_BYTES = 10**8
 
 _Row = tuple[str, str, str, float, float]

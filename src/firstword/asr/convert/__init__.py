@@ -1,0 +1,1 @@
+"""Converts a pretrained offline recogniser into its own streaming student."""

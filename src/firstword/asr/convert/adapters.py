@@ -1,0 +1,110 @@
+"""Trainable changes to a frozen network: low-rank for its matrices, whole for everything else.
+
+Each change is in units of the weights that it changes. Parakeet's differ in size by a thousand times, and so one
+learning rate serves them all.
+"""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from firstword.asr.models.conformer import WindowTaps
+
+_FIRST_DOWN = 0.5
+_PACE, _TAP_PACE = 0.3, 1.0
+
+
+class LowRank(nn.Module):
+    """A frozen matrix plus `up.T @ down`."""
+
+    weight: Tensor
+    unit: Tensor
+
+    def __init__(self, linear: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", linear.weight.detach(), persistent=False)
+        self.register_buffer("unit", _row_sizes(linear.weight).T / rank**0.5, persistent=False)
+        self.down = nn.Parameter(torch.randn(rank, linear.in_features) * _FIRST_DOWN)
+        self.up = nn.Parameter(torch.zeros(rank, linear.out_features))
+        self.bias = linear.bias
+
+    def forward(self, frames: Tensor) -> Tensor:
+        rows = frames.flatten(0, -2)
+        out = F.linear(rows, self.weight, self.bias)
+        out = out.addmm_(F.linear(rows, self.down), (self.up * self.unit).to(out.dtype))
+        return out.unflatten(0, frames.shape[:-1])
+
+    def merged(self) -> nn.Linear:
+        """It writes over the frozen matrix, so that no second copy of a large model is needed."""
+        linear = nn.Linear(self.down.shape[1], self.up.shape[1], device="meta")
+        linear.weight = nn.Parameter(self.weight.addmm_((self.up * self.unit).T, self.down))
+        linear.bias = self.bias
+        return linear
+
+
+class _Change(nn.Module):
+    """A parametrisation: the trained tensor is what is added to `base`, and starts as zeros."""
+
+    base: Tensor
+    unit: Tensor
+
+    def __init__(self, base: Tensor, unit: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("base", base, persistent=False)
+        self.register_buffer("unit", unit, persistent=False)
+
+    def forward(self, change: Tensor) -> Tensor:
+        return torch.addcmul(self.base, change, self.unit)
+
+    def right_inverse(self, value: Tensor) -> Tensor:
+        return torch.zeros_like(value)
+
+
+def adapt(network: nn.Module, rank: int | None) -> None:
+    """Make the changes the network's only parameters. With no `rank`, matrices change whole too."""
+    for parent, place, layer in _layers(network):
+        weights = {name: parameter.detach() for name, parameter in layer.named_parameters(recurse=False)}
+        # The position table stays as it is. So do the subsampling's kernels, whose gradients are slow.
+        if rank and (isinstance(layer, nn.Conv2d) or (isinstance(layer, nn.Linear) and layer.bias is None)):
+            for name, base in weights.items():
+                delattr(layer, name)
+                layer.register_buffer(name, base, persistent=False)
+            continue
+        if rank and isinstance(layer, nn.Linear):
+            layer, weights = LowRank(layer, rank), {"bias": weights["bias"]}
+            setattr(parent, place, layer)
+        for name, base in weights.items():
+            setattr(layer, name, nn.Parameter(base.float().clone()))
+            parametrize.register_parametrization(layer, name, _Change(base, _unit(layer, name, base)), unsafe=True)
+
+
+@torch.no_grad()
+def merge(network: nn.Module) -> None:
+    """Fold the changes into the weights, which leaves a plain network."""
+    for _, _, layer in _layers(network):
+        for name in list(getattr(layer, "parametrizations", {})):
+            parametrize.remove_parametrizations(layer, name)
+    for parent, name, layer in _layers(network):
+        if isinstance(layer, LowRank):
+            setattr(parent, name, layer.merged())
+    network.requires_grad_(False)
+
+
+def _layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Module]]:
+    return [(parent, name, layer) for parent in network.modules() for name, layer in parent.named_children()]
+
+
+def _unit(layer: nn.Module, name: str, base: Tensor) -> Tensor:
+    if isinstance(layer, WindowTaps):  # they have lost half of their inputs, and have the furthest to go
+        return _TAP_PACE * (_row_sizes(base) if name == "weight" else torch.ones(()))
+    return _PACE * (_row_sizes(base) if base.ndim > 1 else base.abs() / 2 + _row_sizes(base[None])[0] / 2)
+
+
+def _row_sizes(weight: Tensor) -> Tensor:
+    sizes = torch.linalg.vector_norm(
+        weight.detach(), dim=list(range(1, weight.ndim)), keepdim=True, dtype=torch.float32
+    )
+    return sizes / weight[0].numel() ** 0.5

@@ -1,0 +1,108 @@
+"""Every setting of a conversion. docs/recipes.md explains each."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from firstword.asr.convert.excerpts import ExcerptAugment
+from firstword.asr.models.attention import Chunking
+from firstword.asr.recipe import Export, check_chunks, check_tab
+from firstword.losses.delayed import Direction
+from firstword.runtime.bundle import Decoding
+from firstword.runtime.errors import FirstwordError
+from firstword.settings import Settings
+from firstword.training.recipe import RECIPES, RecipeFile, Train
+
+WindowMs = Annotated[int, Field(ge=0, le=1280)]
+
+
+class ConvertData(Settings):
+    excerpt_s: float = Field(10.24, ge=2, le=60)
+    valid_utterances: PositiveInt = 60
+
+
+class ConvertStreaming(Settings):
+    chunk_ms: WindowMs = 160
+    lookahead_ms: WindowMs = 160
+    left_context_ms: int = Field(5120, le=60_000)
+
+    @model_validator(mode="after")
+    def _whole_chunks(self) -> ConvertStreaming:
+        check_chunks(self.chunk_ms, self.left_context_ms)
+        return self
+
+
+class Adapters(Settings):
+    kind: Literal["low_rank", "full"] = "low_rank"
+    rank: int = Field(32, ge=1, le=256)
+    start: str | None = None
+
+
+class ConvertDistill(Settings):
+    tab_ms: WindowMs = 160
+    min_delay_ms: WindowMs = 0
+    direction: Direction = "teacher_student"
+    ctc_weight: NonNegativeFloat = 1.5
+    hidden_weight: NonNegativeFloat = 4.0
+    hidden_every: PositiveInt = 3
+    hidden_depth: float = Field(1.0, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> ConvertDistill:
+        check_tab(self.min_delay_ms, self.tab_ms)
+        return self
+
+
+class ConvertExport(Export):
+    float32: bool = False
+
+
+class ConvertRecipe(RecipeFile):
+    """Every setting of a conversion."""
+
+    built_in = RECIPES / "convert"
+
+    seed: NonNegativeInt = 0
+    data: ConvertData = ConvertData()
+    streaming: ConvertStreaming = ConvertStreaming()
+    adapters: Adapters = Adapters()
+    augment: ExcerptAugment = ExcerptAugment()
+    distill: ConvertDistill = ConvertDistill()
+    train: Train = Train(
+        steps=330,
+        batch_seconds=10.24,
+        learning_rate=0.007,
+        warmup_steps=10,
+        weight_decay=0,
+        clip=1,
+        validations=4,
+        average=1,
+    )
+    export: ConvertExport = ConvertExport()
+    decoding: Decoding = Decoding()
+    licences: list[str] = Field(default_factory=list)
+
+    @property
+    def rank(self) -> int | None:
+        return self.adapters.rank if self.adapters.kind == "low_rank" else None
+
+    @property
+    def flush_ms(self) -> int:
+        """The delay that training allows, and 400 ms for a token that comes later still."""
+        return self.distill.tab_ms + 400
+
+    def chunking(self, frame_ms: int) -> Chunking:
+        """Only the teacher knows its frame, so the times are checked against it here."""
+        times = {f"streaming.{key}": value for key, value in self.streaming} | {
+            "distill.tab_ms": self.distill.tab_ms,
+            "distill.min_delay_ms": self.distill.min_delay_ms,
+        }
+        for key, value in times.items():
+            if value % frame_ms:
+                raise FirstwordError(f"{key} must be a multiple of this model's {frame_ms} ms frame, not {value}")
+        streaming = self.streaming
+        return Chunking(
+            *(ms // frame_ms for ms in (streaming.chunk_ms, streaming.left_context_ms, streaming.lookahead_ms))
+        )

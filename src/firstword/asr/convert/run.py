@@ -1,0 +1,132 @@
+"""`distill asr --recipe convert`: a pretrained offline recogniser becomes its own streaming student."""
+
+from __future__ import annotations
+
+import gc
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.convert.manifest import describe
+from firstword.asr.convert.recipe import ConvertRecipe
+from firstword.asr.convert.stored_adapters import converted_network, read_adapters, save_adapters
+from firstword.asr.convert.task import ConversionTask
+from firstword.asr.evaluation.report import write_report
+from firstword.asr.evaluation.results import Results, evaluate
+from firstword.asr.export.bundle import write_bundle
+from firstword.asr.export.precision import record_precisions
+from firstword.asr.job import AsrJob
+from firstword.asr.models.parakeet import StreamingParakeet
+from firstword.asr.teachers.cache import TeacherOutputs
+from firstword.data.acoustics import coloured_noises, noise_bank
+from firstword.data.ctm import alignments_for
+from firstword.data.negatives import read_negatives
+from firstword.data.pieces import at_most, decoded
+from firstword.data.utterance import Utterance
+from firstword.files import file_sha256, staged
+from firstword.loading import source_folder
+from firstword.progress import note
+from firstword.runtime import bundle
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.errors import FirstwordError
+from firstword.training import processes
+from firstword.training.checkpoints import Position
+from firstword.training.loop import Trainer
+from firstword.training.provenance import how_made
+from firstword.training.run_folder import digest
+
+_NOISE_HOURS = 2
+
+
+def convert(
+    job: AsrJob[ConvertRecipe], name: str, noise: Sequence[Path] = (), alignments: Path | None = None
+) -> Results:
+    """Write `out/model` and `out/report.html`. A stage that is already done is not done again."""
+    valid = list(job.valid)
+    if alignments:
+        alignments_for(valid, alignments)  # fail now, not after training
+    noises = at_most(read_negatives(noise, "train"), _NOISE_HOURS) if noise else {}
+    teacher = ParakeetTeacher(name)
+    job.recipe.chunking(teacher.network.config.frame_ms)
+    start = _starting_point(job.recipe, teacher)
+    inputs = {"--noise": digest(noises), "the adapters to start from": file_sha256(start)[:12] if start else "none"}
+    with job.claim("distill asr", teacher, inputs):
+        teacher.ready(job.recipe.train.precision)
+        folder = job.out / "model"
+        trained = None if folder.exists() else _train(job, teacher, list(noises), start)
+        processes.leave_to_first()
+        outputs = TeacherOutputs(teacher, job.out / "teacher-cache.sqlite")
+        if trained:
+            with staged(folder) as stage:
+                stage.mkdir()
+                state, position = _stored(trained[0], job.recipe, stage), trained[1]
+                del trained
+                gc.collect()
+                _export(job, ParakeetTeacher(name), state, position, stage, outputs)
+        results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)
+        write_report(job.out / "report.html", results, outputs, "Validation results")
+        return results
+
+
+def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | None:
+    if recipe.adapters.start is None:
+        return None
+    folder, subject = source_folder(recipe.adapters.start), f"adapters.start={recipe.adapters.start}"
+    earlier = bundle.read_manifest(folder, bundle.AsrManifest)
+    if not isinstance(earlier, bundle.ConvertedManifest) or not (folder / bundle.ADAPTERS).is_file():
+        raise FirstwordError(f"{subject}: not a model that was converted with low-rank adapters")
+    if earlier.teacher_fingerprint != teacher.fingerprint:
+        raise FirstwordError(f"{subject}: it was converted from other weights, {earlier.made['teacher']['name']}")
+    timing = earlier.timing
+    for key, was, now in [
+        ("adapters.kind", "low_rank", recipe.adapters.kind),
+        ("adapters.rank", earlier.adapter_rank, recipe.rank),
+        ("streaming.chunk_ms", timing.chunk_ms, recipe.streaming.chunk_ms),
+        ("streaming.lookahead_ms", timing.lookahead_frames * timing.frame_ms, recipe.streaming.lookahead_ms),
+    ]:
+        if was != now:
+            raise FirstwordError(f"{subject}: it has {key}={was}, and this run {now}; they must be the same")
+    return folder / bundle.ADAPTERS
+
+
+def _train(
+    job: AsrJob[ConvertRecipe], teacher: ParakeetTeacher, noise: list[Utterance], start: Path | None
+) -> tuple[StreamingParakeet, Position]:
+    recipe, rng = job.recipe, np.random.default_rng(0)
+    recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
+    train, state = {each.utterance: each.seconds for each in job.corpus.train}, read_adapters(start) if start else None
+    task = ConversionTask(recipe, train, list(job.valid), teacher, recorded + coloured_noises(rng), state)
+    return task.student, Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
+
+
+def _stored(student: StreamingParakeet, recipe: ConvertRecipe, stage: Path) -> dict[str, Tensor]:
+    """Low-rank adapters come back as they were stored, so that their file gives this same bundle again."""
+    if recipe.rank is None:
+        return student.state_dict()
+    save_adapters(student, stage / bundle.ADAPTERS)
+    return read_adapters(stage / bundle.ADAPTERS)
+
+
+def _export(
+    job: AsrJob[ConvertRecipe],
+    base: ParakeetTeacher,
+    state: dict[str, Tensor],
+    position: Position,
+    stage: Path,
+    outputs: TeacherOutputs,
+) -> None:
+    """`base` is a fresh float32 copy of the teacher, and becomes the student."""
+    note("merging the adapters, exporting, and checking the export against PyTorch")
+    recipe = job.recipe
+    network = converted_network(base.network, recipe.chunking(base.network.config.frame_ms), recipe.rank, state)
+    made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=job.hours)
+    manifest = describe(network, base, recipe, made)
+    write_bundle(stage, network, manifest, recipe.export.weight_bits, recipe.export.float32)
+    (stage / bundle.CURVES).write_text(json.dumps({"student": position.curves}), encoding="utf-8")
+    if recipe.export.float32:
+        record_precisions(stage, list(job.valid), outputs)

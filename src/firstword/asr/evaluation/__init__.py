@@ -1,0 +1,1 @@
+"""A recogniser's error rates, delay and report."""

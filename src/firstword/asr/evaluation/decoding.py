@@ -1,0 +1,56 @@
+"""Gets the words of a corpus: a student's from the runtime that ships, a teacher's from its spikes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from firstword.asr.teachers.retime import spikes
+from firstword.data.utterance import Utterance
+from firstword.progress import track
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.asr.text import Speller
+from firstword.runtime.events import Final, Word
+from firstword.runtime.samples import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from firstword.asr.teachers.cache import TeacherOutputs
+
+_STREAMS = 32
+
+
+def stream_words(
+    model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False, **options: Any
+) -> list[list[Word]]:
+    """Each utterance as a stream of its own, opened with `options`."""
+    words: list[list[Word]] = []
+    groups = [utterances[first : first + _STREAMS] for first in range(0, len(utterances), _STREAMS)]
+    for group in track(groups, f"decoding, {model.precision}, {'rescored' if rescore else 'live'}"):
+        audio = [utterance.load().samples for utterance in group]
+        # Opened longest first, the streams still running stay in adjacent rows, where the ONNX engine is fastest.
+        longest_first = sorted(range(len(audio)), key=lambda index: -len(audio[index]))
+        opened = {index: model.stream(rescore=rescore, count_flush=True, **options) for index in longest_first}
+        streams = [opened[index] for index in range(len(audio))]
+        for during, after in zip(model.accept_many(streams, audio), model.finish_many(streams), strict=True):
+            words.append([word for event in during + after if isinstance(event, Final) for word in event.words])
+    return words
+
+
+def teacher_words(outputs: TeacherOutputs, utterances: Sequence[Utterance]) -> list[list[Word]]:
+    """Greedy search. An offline model emits nothing until the end, so `emitted_at` here is its last spike's time."""
+    speller, frame_s = Speller(outputs.teacher.tokenizer.tokens), outputs.teacher.frame_samples / SAMPLE_RATE
+    words = []
+    for utterance in track(utterances, "decoding, teacher"):
+        posteriors = outputs(utterance.load())
+        tokens, frames, _ = spikes(posteriors.best())
+        starts, confidences = (frames * frame_s).tolist(), np.exp(posteriors.log_probs.numpy().max(1)[frames]).tolist()
+        ends = [start + frame_s for start in starts]
+        words.append(
+            [
+                Word(text, starts[first], ends[last], ends[last], min(confidences[first : last + 1]))
+                for text, first, last in speller.words(tokens)
+            ]
+        )
+    return words

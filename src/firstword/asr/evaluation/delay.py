@@ -1,0 +1,63 @@
+"""How long after a word's end it came out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from firstword.asr.evaluation.scoring import align
+from firstword.data.ctm import WordEnd
+from firstword.data.text import split_words
+from firstword.runtime.events import Word
+
+
+@dataclass
+class Delays:
+    """Milliseconds, for correctly recognised words only. Any may be negative."""
+
+    words: list[float] = field(default_factory=list)
+    """What a user sees: chunk waiting and look-ahead included."""
+    first: list[float] = field(default_factory=list)
+    """FTD: an utterance's first word, to the end of the chunk that emits it, so without the look-ahead."""
+    last: list[float] = field(default_factory=list)
+    """LTD: likewise for its last word."""
+
+    def summary(self) -> dict[str, Any]:
+        return {"word_delay_ms": _spread(self.words), "ftd_ms": _spread(self.first), "ltd_ms": _spread(self.last)}
+
+
+def measure_delays(
+    references: Sequence[Sequence[WordEnd]], hypotheses: Sequence[Sequence[Word]], lookahead_ms: float
+) -> Delays:
+    delays = Delays()
+    for reference, words in zip(references, hypotheses, strict=True):
+        heard = word_ends(words)
+        first = next((index for index, end in enumerate(reference) if end.end_s is not None), None)
+        for chunk in align([end.word for end in reference], [end.word for end in heard]):
+            if chunk.type != "equal":
+                continue
+            for index, (_, emitted_s) in enumerate(heard[chunk.hyp_start_idx : chunk.hyp_end_idx], chunk.ref_start_idx):
+                end_s = reference[index].end_s
+                if end_s is None or emitted_s is None:
+                    continue
+                delays.words.append(delay_ms := 1000 * (emitted_s - end_s))
+                if index == first:
+                    delays.first.append(delay_ms - lookahead_ms)
+                if index == len(reference) - 1:
+                    delays.last.append(delay_ms - lookahead_ms)
+    return delays
+
+
+def word_ends(words: Sequence[Word]) -> list[WordEnd]:
+    """Normalised words, each with the time that it came out."""
+    return [WordEnd(part, word.emitted_at) for word in words for part in split_words(word.text)]
+
+
+def _spread(delays_ms: list[float]) -> dict[str, float] | None:
+    if not delays_ms:
+        return None
+    p50, p90 = np.percentile(delays_ms, [50, 90]).round(1).tolist()
+    return {"p50": p50, "p90": p90, "count": len(delays_ms)}

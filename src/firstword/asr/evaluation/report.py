@@ -1,0 +1,74 @@
+"""A recogniser's report.html."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from firstword.asr.evaluation import plots, tables
+from firstword.asr.evaluation.results import Results
+from firstword.asr.evaluation.scoring import align
+from firstword.data.text import split_words
+from firstword.evaluation.pages import read_extra, write_page
+from firstword.evaluation.plots import training_curves
+from firstword.runtime import bundle
+from firstword.runtime.samples import SAMPLE_RATE
+
+if TYPE_CHECKING:
+    from firstword.asr.teachers.cache import TeacherOutputs
+
+_WORST = 10
+_SPIKE_SECONDS = 5
+
+
+def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, title: str) -> None:
+    manifest, curves = results.model.manifest, read_extra(results.model.folder / bundle.CURVES)
+    scores = {"student": results.live, "teacher": results.teacher}
+    delays = {name: score.delays.words for name, score in scores.items() if score and score.delays.words}
+    errors = results.live.words.edits.sum(1)
+    worst = [index for index in np.argsort(-errors, kind="stable")[:_WORST] if errors[index]]
+    error_axes = ("validation WER", "minutes") if manifest.kind == "converted" else ("validation CER", "step")
+    typical = int(np.argsort(results.live.characters.lengths, kind="stable")[len(errors) // 2])
+
+    write_page(
+        path,
+        Path(__file__).with_name("report.html.jinja"),
+        title=title,
+        manifest=manifest,
+        results=results,
+        accuracy=(tables.accuracy_caption(results), tables.accuracy_table(results)),
+        delay=(tables.delay_caption(results), tables.delay_table(results)),
+        histogram=delays and plots.delay_histogram(delays),
+        curves=curves and training_curves(curves, "training loss per frame", *error_axes),
+        spikes=_spike_plot(results, typical, teacher),
+        typical=typical,
+        worst=[(index, _marked(results.references[index], results.live.texts[index])) for index in worst],
+    )
+
+
+def _spike_plot(results: Results, index: int, teacher: TeacherOutputs | None) -> str:
+    model, clip = results.model, results.utterances[index].load()
+    shown = clip.samples[: _SPIKE_SECONDS * SAMPLE_RATE]
+    heard = np.pad(clip.samples, (0, model.manifest.flush_samples + 1))[: len(shown) + model.manifest.flush_samples + 1]
+    log_probs = model.engine.run_clips(heard[None])[0][0]
+    models = [plots.Posteriorgram("student", log_probs, model.manifest.timing.frame_ms / 1000, model.manifest.tokens)]
+    if teacher:
+        tokens, step = teacher.teacher.tokenizer.tokens, teacher.teacher.frame_samples
+        taught = teacher(clip).dense(len(tokens)).numpy()[: len(heard) // step]
+        models.insert(0, plots.Posteriorgram("teacher", taught, step / SAMPLE_RATE, tokens))
+    return plots.spikes_over_spectrogram(clip.samples[: len(heard)], models)
+
+
+def _marked(reference: str, hypothesis: str) -> list[tuple[bool, str, str]]:
+    """Runs of (correct, reference words, recognised words)."""
+    said, heard = split_words(reference), split_words(hypothesis)
+    return [
+        (
+            chunk.type == "equal",
+            " ".join(said[chunk.ref_start_idx : chunk.ref_end_idx]),
+            " ".join(heard[chunk.hyp_start_idx : chunk.hyp_end_idx]),
+        )
+        for chunk in align(said, heard)
+    ]

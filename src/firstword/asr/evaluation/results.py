@@ -1,0 +1,109 @@
+"""A model's accuracy and delay on a corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from firstword.asr.evaluation.decoding import stream_words, teacher_words
+from firstword.asr.evaluation.delay import Delays, measure_delays, word_ends
+from firstword.asr.evaluation.scoring import Errors, character_errors, word_errors
+from firstword.data.ctm import WordEnd, alignments_for, is_by_teacher
+from firstword.data.utterance import Utterance
+from firstword.progress import note
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.asr.text import join_words
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.events import Word
+
+if TYPE_CHECKING:
+    from firstword.asr.teachers.cache import TeacherOutputs
+
+
+@dataclass(frozen=True)
+class Score:
+    """One way of decoding."""
+
+    texts: list[str]
+    words: Errors
+    characters: Errors
+    delays: Delays
+
+    def summary(self) -> dict[str, Any]:
+        rates = {"wer": self.words.rate, "cer": self.characters.rate}
+        details = {"wer_details": self.words.details(), "cer_details": self.characters.details()}
+        return rates | self.delays.summary() | details
+
+
+@dataclass(frozen=True)
+class Results:
+    model: Recognizer
+    utterances: Sequence[Utterance]
+    references: list[str]
+    text_source: str
+    """"transcripts", or "teacher" where the teacher's output stands in for them."""
+    time_source: str | None
+    """"alignments"; "teacher alignments", from `firstword align`; or "teacher", for delays relative to its spikes."""
+    live: Score
+    rescored: Score | None
+    teacher: Score | None
+
+    def summary(self) -> dict[str, Any]:
+        return self.live.summary() | {
+            "utterances": len(self.utterances),
+            "precision": self.model.precision,
+            "errors_against": self.text_source,
+            "delay_against": self.time_source,
+            "rescored": self.rescored and self.rescored.summary(),
+            "teacher": self.teacher and self.teacher.summary(),
+        }
+
+
+def evaluate(
+    model: Recognizer,
+    utterances: Sequence[Utterance],
+    alignments: Path | None = None,
+    teacher: TeacherOutputs | None = None,
+    rescore: bool = True,
+) -> Results:
+    """Score against the transcripts. Only if there are none at all does the teacher's output stand in."""
+    transcribed = [utterance for utterance in utterances if utterance.text is not None]
+    if not transcribed and teacher is None:
+        raise FirstwordError("the audio has no transcripts to score against: put a .txt beside each file")
+    if 0 < len(transcribed) < len(utterances):
+        note(f"not scored: {len(utterances) - len(transcribed)} of {len(utterances)} utterances have no transcript")
+    utterances = transcribed or utterances
+    ends = alignments_for(utterances, alignments) if alignments else None
+    source = "teacher alignments" if alignments and is_by_teacher(alignments) else "alignments"
+    live = stream_words(model, utterances)
+    taught = teacher_words(teacher, utterances) if teacher else []
+    references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(taught)
+    if teacher and not alignments:
+        ends = [word_ends(words) for words in taught]
+
+    rescored = stream_words(model, utterances, rescore=True) if rescore and model.manifest.rescoring else []
+    return Results(
+        model,
+        utterances,
+        references,
+        text_source="transcripts" if transcribed else "teacher",
+        time_source=source if alignments else "teacher" if teacher else None,
+        live=scored(references, live, ends, model.manifest.lookahead_ms),
+        rescored=scored(references, rescored, ends, model.manifest.lookahead_ms) if rescored else None,
+        teacher=scored(references, taught, ends if alignments else None, 0.0)
+        if taught and (transcribed or alignments)
+        else None,
+    )
+
+
+def scored(
+    references: list[str], words: list[list[Word]], ends: list[list[WordEnd]] | None, lookahead_ms: float
+) -> Score:
+    texts, delays = _texts(words), measure_delays(ends, words, lookahead_ms) if ends else Delays()
+    return Score(texts, word_errors(references, texts), character_errors(references, texts), delays)
+
+
+def _texts(words: list[list[Word]]) -> list[str]:
+    return [join_words(word.text for word in each) for each in words]

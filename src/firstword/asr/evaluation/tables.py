@@ -1,0 +1,54 @@
+"""Results as rows of text, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from firstword.asr.evaluation.results import Results, Score
+
+Table = list[list[str]]
+"""The first row is the header."""
+
+
+def accuracy_table(results: Results) -> Table:
+    rows = [["", "WER", "95% interval", "sub / del / ins", "CER", "95% interval"]]
+    for name, score in _named(results):
+        edits = " / ".join(map(str, score.words.edits.sum(0)))
+        wer, cer = (
+            [f"{e.rate:.1%}", "{:.1%} to {:.1%}".format(*e.interval())] for e in (score.words, score.characters)
+        )
+        rows.append([name, *wer, edits, *cer])
+    return rows
+
+
+def delay_table(results: Results) -> Table:
+    """Empty when there was nothing to measure delay against."""
+    rows = [
+        [name, *map(_percentiles, score.delays.summary().values()), str(len(score.delays.words))]
+        for name, score in _named(results)
+        if score.delays.words
+    ]
+    return [["", "word delay", "FTD", "LTD", "words timed"], *rows] if rows else []
+
+
+def accuracy_caption(results: Results) -> str:
+    against = "the transcripts" if results.text_source == "transcripts" else "the teacher's output (no transcripts)"
+    words = int(results.live.words.lengths.sum())
+    return f"Errors against {against}: {len(results.utterances)} utterances, {words} words, {results.model.precision}"
+
+
+def delay_caption(results: Results) -> str:
+    against = {
+        "alignments": "after the aligned word ends",
+        "teacher alignments": "after word ends estimated by `firstword align`",
+    }.get(results.time_source or "", "relative to the teacher")
+    return f"Delay in ms {against}, P50 / P90, over correct words"
+
+
+def _named(results: Results) -> list[tuple[str, Score]]:
+    scores = {"live": results.live, "rescored": results.rescored, "teacher": results.teacher}
+    return [(name, score) for name, score in scores.items() if score]
+
+
+def _percentiles(spread: dict[str, Any] | None) -> str:
+    return f"{round(spread['p50'])} / {round(spread['p90'])}" if spread else "none"

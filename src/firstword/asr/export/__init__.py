@@ -1,0 +1,1 @@
+"""From a PyTorch recogniser, new or converted, to a bundle."""

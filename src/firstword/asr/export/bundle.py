@@ -1,0 +1,64 @@
+"""Writes a trained recogniser, new or converted, as a bundle."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from onnxscript import ir
+
+from firstword.asr.export.graphs import chunking_of, front_graph, second_pass_graph, step_graph
+from firstword.asr.export.lowering import Recogniser, lowered
+from firstword.asr.export.packed import packed_tensors
+from firstword.asr.export.parity import check_bundle
+from firstword.asr.models.network import Network
+from firstword.asr.weights import load_network
+from firstword.export.rounding import default_weight_bits
+from firstword.export.tracing import save_sharing
+from firstword.runtime import bundle
+from firstword.runtime.bundle import write_manifest
+from firstword.runtime.checksums import write_checksums
+from firstword.runtime.packed import WeightBits, write_packed
+from firstword.training.weights import save_network
+
+
+def write_bundle(
+    folder: Path,
+    network: Recogniser,
+    manifest: bundle.AsrManifest,
+    weight_bits: WeightBits | None = None,
+    float32: bool = True,
+) -> None:
+    """Fill a folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
+    folder.mkdir(exist_ok=True)
+    write_manifest(folder, manifest)
+    _write_int8(folder, network, manifest, weight_bits or default_weight_bits(manifest.parameters))
+    if float32:
+        name = bundle.ENCODERS["float32"]
+        beside = None if isinstance(network, Network) else f"{name}.data"  # a converted model may pass ONNX's 2 GB
+        ir.save(step_graph(lowered(network, chunking_of(manifest)), manifest), folder / name, external_data=beside)
+    if isinstance(network, Network):
+        save_network(network, folder / bundle.WEIGHTS)
+        if network.decoder is not None:
+            ir.save(second_pass_graph(network.decoder, network.config.encoder.width), folder / bundle.DECODER)
+    write_checksums(folder)
+    check_bundle(folder, network.eval())
+
+
+def _write_int8(folder: Path, network: Recogniser, manifest: bundle.AsrManifest, weight_bits: WeightBits) -> None:
+    """One set of whole numbers, for the graph and the compiled engine alike."""
+    step, packed = lowered(network, chunking_of(manifest), weight_bits), folder / bundle.PACKED
+    write_packed(packed, {name: tensor.numpy() for name, tensor in packed_tensors(step).items()}, weight_bits)
+    save_sharing(step_graph(step, manifest), folder / bundle.ENCODERS["int8"], packed)
+    if not isinstance(step, Network):
+        ir.save(front_graph(step, manifest), folder / bundle.FRONT)
+
+
+def write_rechunked(folder: Path, source: Path, chunk_ms: int, weight_bits: WeightBits | None) -> None:
+    """As `write_bundle`, with the weights of the bundle `source`, for another chunk."""
+    own = bundle.read_manifest(source, bundle.AsrManifest)
+    assert isinstance(own, bundle.StudentManifest)
+    network = load_network(own.network, source / bundle.WEIGHTS)
+    timing = own.timing.model_copy(update={"chunk_ms": chunk_ms})
+    made = {key: value for key, value in own.made.items() if key != "precisions"}
+    manifest = own.model_copy(update={"timing": timing, "made": made, "precision": "int8"})
+    write_bundle(folder, network, manifest, weight_bits)

@@ -1,0 +1,126 @@
+"""The graphs of a recogniser's bundle: one streaming step, a converted model's front end, and the second pass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from onnxscript import ir
+from torch import Tensor, nn
+from torch.export import Dim
+
+from firstword.asr.models.attention import Chunking
+from firstword.asr.models.conformer import BlockState, Conformer, EncoderState
+from firstword.asr.models.decoder import Decoder
+from firstword.asr.models.network import Network
+from firstword.asr.models.parakeet import StreamingParakeet
+from firstword.export.tracing import trace
+from firstword.runtime.bundle import STATISTICS, Manifest, State
+
+
+class _StudentStep(nn.Module):
+    def __init__(self, network: Network, chunking: Chunking) -> None:
+        super().__init__()
+        self.network, self.chunking = network, chunking
+
+    def forward(self, samples: Tensor, offset: Tensor, states: list[list[Tensor]]) -> tuple[Tensor, ...]:
+        state = _ring_state(offset, states, self.chunking.left_frames)
+        log_probs, encoded, added = self.network(self.network.features(samples), self.chunking, state=state)
+        return log_probs, encoded, *_stacked(added)
+
+
+def _features(network: StreamingParakeet, samples: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
+    """The next window begins a chunk later, so its statistics are those after a chunk of filterbank frames."""
+    features, sums = network.norm(network.filterbank(samples), statistics)
+    return features, sums[:, network.chunking.chunk_frames * network.config.subsampling - 1][None]
+
+
+class _ConvertedFront(nn.Module):
+    def __init__(self, network: StreamingParakeet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, samples: Tensor, statistics: Tensor) -> tuple[Tensor, Tensor]:
+        features, statistics = _features(self.network, samples, statistics)
+        return self.network.subsampling(features), statistics
+
+
+class _ConvertedStep(nn.Module):
+    def __init__(self, network: StreamingParakeet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, samples: Tensor, offset: Tensor, states: list[list[Tensor]]) -> tuple[Tensor, ...]:
+        network, (*memory, (statistics,)) = self.network, states
+        features, statistics = _features(network, samples, statistics)
+        log_probs, encoded, added = network(features, _ring_state(offset, memory, network.chunking.left_frames))
+        return log_probs, encoded, *_stacked(added), statistics
+
+
+def _ring_state(offset: Tensor, states: list[list[Tensor]], slots: int) -> EncoderState:
+    """`offset` counts each stream's frames so far. Frame n is in slot n mod L, which gives every slot's age."""
+    ages = (offset[:, None] + (slots - 1 - torch.arange(slots))) % slots + 1
+    blocks = [BlockState(*parts) for parts in zip(*states, strict=True)]
+    return EncoderState(torch.where(ages <= offset[:, None], ages, 0), blocks)
+
+
+def _stacked(added: list[BlockState]) -> list[Tensor]:
+    """Each kind of state by layer. torch.stack would export as one more node for each layer."""
+    return [torch.cat(layers).unflatten(0, (len(layers), layers[0].shape[0])) for layers in zip(*added, strict=True)]
+
+
+class _SecondPass(nn.Module):
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def forward(self, encoded: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+        return self.decoder(encoded, None, labels, lengths)
+
+
+def chunking_of(manifest: Manifest) -> Chunking:
+    timing = manifest.timing
+    chunk, left = timing.chunk_ms // timing.frame_ms, timing.left_context_ms // timing.frame_ms
+    return Chunking(chunk, left, timing.lookahead_frames)
+
+
+def describe_states(encoder: Conformer, left_frames: int) -> list[State]:
+    blocks = encoder.initial_state(1, left_frames).blocks
+    return [
+        State(name=name, layers=len(blocks), shape=list(tensor.shape[1:]), ring=name != "convolution")
+        for name, tensor in blocks[0]._asdict().items()
+    ]
+
+
+def _step_signature(manifest: Manifest) -> tuple[tuple[Any, ...], list[str], list[str], Any]:
+    """What `trace` needs for a step: example inputs, the inputs' and outputs' names, and the batch axes."""
+    rows, batch = 3, {0: Dim("batch")}
+    states = [[torch.zeros(rows, *state.shape) for _ in range(state.layers)] for state in manifest.states]
+    return (
+        (torch.zeros(rows, manifest.window_samples), torch.zeros(rows, dtype=torch.long), states),
+        ["samples", "offset", *(name for state in manifest.states for name in state.inputs)],
+        ["log_probs", "encoded", *(state.name for state in manifest.states)],
+        (batch, batch, [[batch] * state.layers for state in manifest.states]),
+    )
+
+
+def step_graph(network: Network | StreamingParakeet, manifest: Manifest) -> ir.Model:
+    step = _StudentStep(network, chunking_of(manifest)) if isinstance(network, Network) else _ConvertedStep(network)
+    return trace(step, *_step_signature(manifest))
+
+
+def front_graph(network: StreamingParakeet, manifest: Manifest) -> ir.Model:
+    example, batch = (torch.zeros(3, manifest.window_samples), torch.zeros(3, *manifest.states[-1].shape)), Dim("batch")
+    inputs, outputs = ["samples", f"{STATISTICS}.0"], ["frames", STATISTICS]
+    return trace(_ConvertedFront(network), example, inputs, outputs, ({0: batch}, {0: batch}))
+
+
+def second_pass_graph(decoder: Decoder, width: int) -> ir.Model:
+    hypotheses = Dim("hypotheses")
+    return trace(
+        _SecondPass(decoder),
+        (torch.zeros(1, 11, width), torch.zeros(3, 7, dtype=torch.long), torch.ones(3, dtype=torch.long)),
+        ["encoded", "labels", "lengths"],
+        ["scores"],
+        ({1: Dim("frames")}, {0: hypotheses, 1: Dim("tokens")}, {0: hypotheses}),
+    )

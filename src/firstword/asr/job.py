@@ -1,0 +1,100 @@
+"""What a training command was asked to do, with its corpora read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from firstword.asr.convert.recipe import ConvertRecipe
+from firstword.asr.preparation import prepare
+from firstword.asr.selection import in_pieces, usable
+from firstword.asr.student.recipe import Recipe
+from firstword.asr.tokens import Characters, Pieces, Tokenizer
+from firstword.data.corpus import read_corpus
+from firstword.data.index import Entry, Index
+from firstword.data.left_out import LeftOut
+from firstword.data.pieces import decodable, evenly_spaced
+from firstword.data.published import corpus_paths
+from firstword.data.text import split_words
+from firstword.data.utterance import Utterance
+from firstword.loading import is_hub_name
+from firstword.progress import note
+from firstword.runtime.errors import FirstwordError
+from firstword.training.job import Job
+from firstword.training.run_folder import digest
+
+Kind = TypeVar("Kind", Recipe, ConvertRecipe)
+
+_TEXTS_FOR_TOKENS = 300_000
+
+
+@dataclass(frozen=True)
+class AsrJob(Job[Kind]):
+    """A job that trains or converts a recogniser."""
+
+    corpus: Index
+    valid: dict[Utterance, float]
+    """With each utterance's seconds."""
+
+    local_settings = Job.local_settings | {"distill": {"cache_file"}}
+
+    @classmethod
+    def read(
+        cls, recipe: Kind, train: Sequence[Path], valid: Path | None, out: Path, has_teacher: bool
+    ) -> AsrJob[Kind]:
+        data = recipe.data if isinstance(recipe, Recipe) else None
+
+        def select(listed: Iterable[Utterance], left_out: LeftOut, cut: bool = True) -> Iterator[Entry]:
+            return usable(listed, left_out, data, has_teacher, cut) if data else in_pieces(listed, left_out)
+
+        train, valid, _ = corpus_paths(recipe.corpus if isinstance(recipe, Recipe) else None, train, valid)
+        own = None
+        if valid:
+            entries = select(read_corpus(valid, "dev"), LeftOut("validation", 0), cut=False)
+            own = {entry.utterance: entry.seconds for entry in entries}
+        corpus = prepare(train, own, select, repr(data and (data.transcripts, data.max_seconds, has_teacher)))
+        if shared := corpus.facts.shared:
+            note(f"{shared} validation utterances are also trained on, so the validation figures show the fit only")
+        if not has_teacher and len(corpus.whole) < max(corpus.facts.cut_recordings, 1):
+            raise FirstwordError(
+                "most recordings are longer than data.max_seconds, and only a --teacher can label their pieces"
+            )
+        if own is None:
+            own = {
+                entry.utterance: entry.seconds for entry in evenly_spaced(corpus.valid, recipe.data.valid_utterances)
+            }
+        validation = decodable(list(evenly_spaced(list(own), recipe.data.valid_utterances)), "validation")
+        return cls(recipe, out, corpus, {utterance: own[utterance] for utterance in validation})
+
+    @property
+    def hours(self) -> float:
+        return round(self.corpus.facts.seconds / 3600, 3)
+
+    def data_summary(self) -> list[str]:
+        count, minutes = len(self.corpus.train), self.corpus.facts.seconds / 60
+        return [f"{count} utterances to train on ({minutes:.1f} minutes), {len(self.valid)} to validate on"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings
+        if isinstance(self.recipe, ConvertRecipe) and (start := self.recipe.adapters.start):
+            settings["adapters"]["start"] = start if is_hub_name(start) else Path(start).name  # no local path
+        return settings
+
+    def data_identity(self) -> dict[str, Any]:
+        return {
+            "--train": self.corpus.facts.digest,
+            "the pieces of long recordings": self.corpus.facts.pieces,
+            "--valid": digest(self.valid),
+        }
+
+    def learn_tokens(self: AsrJob[Recipe]) -> Tokenizer:
+        whole, tokens = self.corpus.whole, self.recipe.tokens
+        texts = [entry.utterance.text or "" for entry in evenly_spaced(whole, _TEXTS_FOR_TOKENS)]
+        if len(texts) < len(whole):
+            texts += self.corpus.facts.alphabet
+        if not any(map(split_words, texts)):
+            raise FirstwordError("the training transcripts hold no words")
+        return Characters.learn(texts) if tokens.kind == "characters" else Pieces.learn(texts, tokens.size)

@@ -1,0 +1,1 @@
+"""The networks of recognisers. Training, streaming and export all run the same forward passes."""

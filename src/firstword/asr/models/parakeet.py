@@ -1,0 +1,145 @@
+"""NVIDIA's FastConformer with a CTC head, as trained (offline) and as converted (streaming), on our Conformer."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from firstword.asr.models.attention import Chunking
+from firstword.asr.models.conformer import Conformer, EncoderState
+from firstword.asr.models.frontend import HOP, WINDOW
+from firstword.asr.models.network import Output
+from firstword.asr.models.running_norm import RunningNorm
+from firstword.depthwise import Depthwise
+from firstword.runtime.networks import ParakeetConfig
+
+FFT = 512
+SPAN = WINDOW + 1
+"""The samples that one filterbank frame reads: pre-emphasis needs one more."""
+
+_LOG_GUARD, _EPSILON = 2.0**-24, 1e-5
+
+
+class EmphasisedSpectrum(nn.Module):
+    """NeMo's steps from samples to a Fourier transform. All of them are linear."""
+
+    size = SPAN
+
+    def __init__(self, preemphasis: float) -> None:
+        super().__init__()
+        self.preemphasis = preemphasis
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """(..., 401) to real and imaginary parts (..., 256)."""
+        emphasised = windows[..., 1:] - self.preemphasis * windows[..., :-1]
+        hann = torch.hann_window(WINDOW, periodic=False, dtype=windows.dtype, device=windows.device)
+        spectrum = torch.fft.rfft(emphasised * hann, FFT)[..., : FFT // 2]
+        return spectrum.real, spectrum.imag
+
+
+class MelEnergies(nn.Module):
+    mel_weights: Tensor
+
+    def __init__(self, config: ParakeetConfig) -> None:
+        super().__init__()
+        self.spectrum = EmphasisedSpectrum(config.preemphasis)
+        self.register_buffer("mel_weights", torch.zeros(FFT // 2, config.mels))
+
+    def forward(self, samples: Tensor) -> Tensor:
+        """(B, N) to (B, 1 + (N - 401) // 160, mels)."""
+        with torch.autocast(samples.device.type, enabled=False):
+            real, imaginary = self.spectrum(samples.unfold(1, SPAN, HOP))
+            return (real * real + imaginary * imaginary) @ self.mel_weights
+
+
+class SeparableSubsampling(nn.Module):
+    """3 x 3 convolutions of stride 2, all but the first depthwise. At a factor of 8, output frame t reads input
+    frames 8t - 7 to 8t + 7. Without `padded`, the input starts 7 frames early instead of being padded."""
+
+    def __init__(self, config: ParakeetConfig, padded: bool) -> None:
+        super().__init__()
+        channels, padding = config.encoder.subsampling_channels, (int(padded), 1)
+        later = range(config.subsampling.bit_length() - 2)
+        self.first = nn.Conv2d(1, channels, 3, 2, padding)
+        self.depthwise = nn.ModuleList(nn.Conv2d(channels, channels, 3, 2, padding, groups=channels) for _ in later)
+        self.pointwise = nn.ModuleList(nn.Linear(channels, channels) for _ in later)
+        self.project = nn.Linear(channels * (config.mels // config.subsampling), config.encoder.width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        image = self.first(features[..., None].permute(0, 3, 1, 2)).relu().permute(0, 2, 3, 1)
+        for depthwise, pointwise in zip(self.depthwise, self.pointwise, strict=True):
+            image = pointwise(depthwise(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)).relu()
+        return self.project(image.flatten(2))
+
+
+class _Parakeet(nn.Module):
+    def __init__(self, config: ParakeetConfig, chunking: Chunking | None) -> None:
+        super().__init__()
+        self.config, self.chunking = config, chunking
+        self.frame_samples = HOP * config.subsampling
+        self.filterbank = MelEnergies(config)
+        self.subsampling = SeparableSubsampling(config, padded=chunking is None)
+        self.encoder = Conformer(config.encoder, chunking)
+        self.head = nn.Linear(config.encoder.width, config.classes)
+
+    def forward(self, features: Tensor, state: EncoderState | None = None) -> Output:
+        encoded, added = self.encoder(self.subsampling(features), self.chunking, state=state)
+        return Output(self.head(encoded).float().log_softmax(-1), encoded, added)
+
+
+class OfflineParakeet(_Parakeet):
+    """Full context, and each utterance normalised by its own mean and variance."""
+
+    def __init__(self, config: ParakeetConfig) -> None:
+        super().__init__(config, None)
+
+    def features(self, samples: Tensor, heard: Tensor | None = None) -> Tensor:
+        """(B, N) whole clips to (B, N // 160, mels). Only the frames in `heard` (B, N // 160) set the statistics."""
+        # NeMo pads after pre-emphasis, which turns this fading tail into zeros.
+        tail = samples[:, -1:] * self.config.preemphasis ** torch.arange(1, WINDOW // 2 + 1, device=samples.device)
+        energies = self.filterbank(F.pad(torch.cat([samples, tail], 1), (SPAN - WINDOW // 2, 0)))[:, :-1]
+        logs = (energies + _LOG_GUARD).log()
+        counts = torch.ones_like(logs[..., :1]) if heard is None else heard[..., None].float()
+        frames = counts.sum(1, keepdim=True).clamp(min=2)
+        centred = logs - (logs * counts).sum(1, keepdim=True) / frames
+        variance = (centred * centred * counts).sum(1, keepdim=True) / (frames - 1)
+        features = centred / (variance.sqrt() + _EPSILON)
+        # A band that the recording leaves empty has next to no variance, which must not magnify the other frames.
+        return features if heard is None else torch.where(heard[..., None], features, features.clamp(-3, 3))
+
+
+class StreamingParakeet(_Parakeet):
+    """Its filterbank runs 2.5 ms behind `OfflineParakeet`'s, so that a frame reads nothing past its own last sample."""
+
+    chunking: Chunking
+
+    def __init__(self, config: ParakeetConfig, chunking: Chunking) -> None:
+        super().__init__(config, chunking)
+        self.norm = RunningNorm(config.mels)
+        self.left_samples = (config.subsampling - 2) * HOP + SPAN
+        self.right_samples = chunking.lookahead_frames * self.frame_samples
+
+    @classmethod
+    def of(cls, offline: OfflineParakeet, chunking: Chunking) -> StreamingParakeet:
+        """With the weights of `offline`, in the same memory. Taps that reach past a window are dropped."""
+        with torch.device("meta"):
+            network = cls(offline.config, chunking)
+        network.norm = RunningNorm(offline.config.mels)
+        weights = offline.state_dict() | network.norm.state_dict(prefix="norm.")
+        window, history = chunking.window_frames, offline.config.encoder.history
+        for name, layer in offline.named_modules():
+            if isinstance(layer, Depthwise) and layer.bias is not None:
+                shifted = [F.pad(layer.weight, (place, window))[:, : history + window] for place in range(window)]
+                weights |= {f"{name}.weight": torch.stack(shifted, 2), f"{name}.bias": layer.bias.repeat(window, 1)}
+        network.load_state_dict(weights, assign=True)
+        return network.requires_grad_(False)
+
+    def with_margins(self, samples: Tensor) -> Tensor:
+        """(B, N) whole clips, extended with silence as a stream extends them."""
+        unfinished = -samples.shape[1] % (self.chunking.chunk_frames * self.frame_samples)
+        return F.pad(samples, (self.left_samples, unfinished + self.right_samples))
+
+    def features(self, samples: Tensor) -> Tensor:
+        """(B, N) whole clips, each the start of a stream."""
+        return self.norm(self.filterbank(self.with_margins(samples)))[0]

@@ -1,0 +1,1 @@
+"""Trains a new streaming recogniser by Delayed-KD."""

@@ -1,0 +1,1 @@
+"""Frozen offline recognisers that a new student learns from."""

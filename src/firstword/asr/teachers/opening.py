@@ -1,0 +1,35 @@
+"""Turns a teacher's name into a teacher."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import torch
+
+from firstword.asr.teachers.base import Teacher
+from firstword.asr.teachers.stored import MANIFEST, StoredTeacher
+from firstword.asr.teachers.wenet import CONFIG, WenetTeacher
+from firstword.files import user_path
+from firstword.loading import is_hub_name
+from firstword.runtime.errors import FirstwordError
+from firstword.training import processes
+from firstword.training.precision import bfloat16_is_faster
+
+
+def open_teacher(name: str | Path) -> Teacher:
+    """One of ours (its folder, or the run's), a WeNet folder, or a transformers CTC model (a folder, or a hub name)."""
+    device, folder = processes.state().device, user_path(name)
+    for own in folder, folder / "teacher":
+        if (own / MANIFEST).is_file():
+            return StoredTeacher(own, device)
+    if (folder / CONFIG).is_file():
+        return WenetTeacher(folder, device)
+    if not is_hub_name(name) and not (folder / "config.json").is_file():
+        raise FirstwordError(
+            f"{name}: not a teacher; give a folder from `firstword teacher asr`, a WeNet model's folder, "
+            "or a transformers CTC model's folder or hub name (owner/name)"
+        )
+    from firstword.asr.teachers.pretrained import PretrainedTeacher  # transformers takes seconds to import
+
+    dtype = torch.bfloat16 if bfloat16_is_faster(device.type) else torch.float32
+    return PretrainedTeacher(str(name if is_hub_name(name) else folder), device, dtype)

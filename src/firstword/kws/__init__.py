@@ -1,0 +1,1 @@
+"""Keyword spotting: trains a causal student by temporal relation distillation."""

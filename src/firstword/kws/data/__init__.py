@@ -1,0 +1,1 @@
+"""Recordings of words and negatives, mixed into training clips and test streams."""

@@ -1,0 +1,1 @@
+"""A spotter's misses, false alarms and report."""

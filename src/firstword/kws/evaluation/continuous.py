@@ -1,0 +1,124 @@
+"""The continuous-stream protocol: misses and false alarms of the shipped runtime, which is never reset."""
+
+from __future__ import annotations
+
+import bisect
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from firstword.kws.data.stream import Scene, TrueEvent
+from firstword.runtime.bundle import Threshold
+from firstword.runtime.events import Detection
+from firstword.runtime.kws.classes import FIRST_KEYWORD
+from firstword.runtime.kws.spotter import Spotter
+from firstword.runtime.samples import SAMPLE_RATE
+
+HIT_S, LATE_S = 0.2, 0.7
+THRESHOLDS: list[float] = (1 / (1 + np.exp(-np.arange(-3, 12.01, 0.125)))).round(7).tolist()
+"""Evenly spaced in log-odds."""
+_LOWEST_CALIBRATED = 0.5
+
+
+class FalseAlarm(NamedTuple):
+    detection: Detection
+    during: TrueEvent | None
+    """What had begun last."""
+
+
+@dataclass
+class Tally:
+    delays_s: list[float] = field(default_factory=list)
+    """Of each hit, after its keyword's end."""
+    late: int = 0
+    false_alarms: list[FalseAlarm] = field(default_factory=list)
+
+
+class Truth:
+    """What a stream holds."""
+
+    def __init__(self, said: Sequence[TrueEvent], keywords: Sequence[str]) -> None:
+        self._said, self._starts = said, [each.start_s for each in said]
+        self.keywords = [each for each in said if each.is_word and each.clip.text in keywords]
+        self.other_words = sum(each.is_word for each in said) - len(self.keywords)
+
+    def tally(self, detections: Iterable[Detection]) -> Tally:
+        """A keyword's first detection is a hit from its onset until 200 ms after its end.
+
+        For half a second more it is late, which is a miss. Every other detection is a false alarm.
+        """
+        tally, answered = Tally(), None
+        for detection in detections:
+            index = bisect.bisect_left(self._starts, detection.time) - 1
+            word = next(
+                (self._said[i] for i in (index, index - 1) if i >= 0 and _answers(detection, self._said[i])), None
+            )
+            if word is None or word is answered:
+                tally.false_alarms.append(FalseAlarm(detection, self._said[index] if index >= 0 else None))
+            elif detection.time <= word.end_s + HIT_S + 1e-9:
+                tally.delays_s.append(detection.time - word.end_s)
+            else:
+                tally.late += 1
+            answered = word or answered
+        return tally
+
+
+def _answers(detection: Detection, said: TrueEvent) -> bool:
+    return said.is_word and said.clip.text == detection.keyword and detection.time <= said.end_s + LATE_S
+
+
+class StreamRun:
+    """One pass of a stream through a spotter. It keeps the high scores, to run the trigger at other thresholds."""
+
+    def __init__(self, model: Spotter, scenes: Iterable[Scene], threshold: float | None = None) -> None:
+        self.model = model
+        self.threshold = model.manifest.threshold if threshold is None else threshold
+        self.hours = self.distinct_hours = self.speech_hours = 0.0
+        self.detections: list[Detection] = []
+        self._steps, self._high = 0, array("d")
+        stream, said = model.stream(threshold=self.threshold, on_scores=self._keep), []
+        for scene in scenes:
+            self.detections += stream.accept(scene.samples)
+            said += scene.said
+            self.hours += len(scene.samples) / SAMPLE_RATE / 3600
+            self.distinct_hours += scene.distinct_s / 3600
+            self.speech_hours += sum(each.end_s - each.start_s for each in scene.said if not each.is_word) / 3600
+        self.detections += stream.finish()
+        self.truth = Truth(said, model.keywords)
+
+    def _keep(self, time: float, scores: list[float]) -> None:
+        self._steps += 1
+        keyword_scores = scores[FIRST_KEYWORD:]
+        if max(keyword_scores) >= THRESHOLDS[0]:
+            self._high.extend([self._steps, time, *keyword_scores])
+
+    def detections_at(self, threshold: float) -> list[Detection]:
+        keywords, trigger = self.model.keywords, self.model.trigger(threshold)
+        high = np.frombuffer(self._high).reshape(-1, 2 + len(keywords))  # the step, the time, and the scores
+        return [
+            Detection(keywords[fired], time, min(scores[fired], 1.0))
+            for step, time, *scores in high[high[:, 2:].max(1) >= threshold].tolist()
+            if (fired := trigger.advance(int(step), scores)) is not None
+        ]
+
+    @cached_property
+    def curve(self) -> list[tuple[float, int, int]]:
+        """Threshold, hits and false alarms, for each of THRESHOLDS."""
+        tallies = (self.truth.tally(self.detections_at(threshold)) for threshold in THRESHOLDS)
+        return [(t, len(tally.delays_s), len(tally.false_alarms)) for t, tally in zip(THRESHOLDS, tallies, strict=True)]
+
+    def calibrate(self, per_hour: float) -> Threshold:
+        """The lowest threshold, from 0.5 up, at and above which there are fewer false alarms than the rate allows.
+
+        Just above the k-th strongest false alarm, new audio of the same length raises k on average. So with k =
+        rate x hours this stream itself shows k - 1, and under 1 / rate hours of negatives support none.
+        """
+        allowed = max(int(per_hour * self.hours), 1) - 1
+        too_low = max((threshold for threshold, _, alarms in self.curve if alarms > allowed), default=0.0)
+        above = [threshold for threshold in THRESHOLDS if threshold > too_low and threshold >= _LOWEST_CALIBRATED]
+        supported = bool(above) and per_hour * self.speech_hours >= 1
+        return Threshold(false_alarms_per_hour=per_hour, threshold=min(above or THRESHOLDS[-1:]), supported=supported)

@@ -1,0 +1,82 @@
+"""A keyword spotter's report.html."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+
+from firstword.evaluation import plots
+from firstword.evaluation.pages import read_extra, write_page
+from firstword.kws.evaluation.continuous import FalseAlarm
+from firstword.kws.evaluation.results import KwsResults
+from firstword.progress import clock
+from firstword.runtime import bundle
+
+_LISTED_ALARMS = 200
+
+
+def write_kws_report(path: Path, results: KwsResults, title: str) -> None:
+    curves, relations = (read_extra(results.model.folder / name) for name in (bundle.CURVES, bundle.RELATIONS))
+    strongest = sorted(results.tally.false_alarms, key=lambda alarm: -alarm.detection.score)[:_LISTED_ALARMS]
+    alarms = [_row(alarm) for alarm in sorted(strongest, key=lambda alarm: alarm.detection.time)]
+    write_page(
+        path,
+        Path(__file__).with_name("report.html.jinja"),
+        title=title,
+        manifest=results.model.manifest,
+        results=results,
+        det=results.run.truth.keywords and _det_curve(results),
+        confusion=[["said \\ heard", *results.classes]]
+        + [[name, *row] for name, row in zip(results.classes, results.confusion.tolist(), strict=True)],
+        relations=relations,
+        matrices=relations and _relation_matrices(relations),
+        alarms=alarms,
+        curves=curves and plots.training_curves(curves, "training loss", "validation error"),
+    )
+
+
+def _row(alarm: FalseAlarm) -> list[str]:
+    detection, said = alarm
+    where = ""
+    if said and said.is_word:
+        where = f"the word {said.clip.text!r}, {said.clip.id}"
+    elif said:
+        where = f"{said.clip.path.name}, {said.clip.start_s + detection.time - said.start_s:.1f} s in"
+    return [clock(detection.time), detection.keyword, f"{detection.score:.3f}", where]
+
+
+def _det_curve(results: KwsResults) -> str:
+    run, tally, said = results.run, results.tally, len(results.run.truth.keywords)
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    axes = figure.subplots()
+    _, hits, alarms = np.array(run.curve).T
+    axes.plot(alarms / run.hours, 1 - hits / said, color=plots.COLOURS["student"], label="every threshold")
+    point = len(tally.false_alarms) / run.hours, 1 - len(tally.delays_s) / said
+    axes.plot(*point, "o", color="black", clip_on=False, label=f"threshold {results.threshold:g}")
+    axes.set_xscale("symlog", linthresh=1)
+    axes.set(xlabel="false alarms an hour", ylabel="missed keywords (FRR)", xlim=(-0.03, max(100, 2 * point[0])))
+    top = min(max(0.1, 2.5 * point[1]), 1)
+    axes.set_ylim(-0.02 * top, top)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:g}"))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    return plots.embedded(figure)
+
+
+def _relation_matrices(relations: dict[str, Any]) -> str:
+    matrices, seconds = relations["percent"], relations["seconds"]
+    figure = Figure(figsize=(10, 4.2), layout="compressed")
+    panels = figure.subplots(1, len(matrices), squeeze=False)[0]
+    for axes, (name, percent) in zip(panels, matrices.items(), strict=True):
+        image = axes.imshow(np.array(percent) / 100, "RdBu_r", vmin=-1, vmax=1, extent=(0, seconds, seconds, 0))
+        axes.set(title=name, xlabel="seconds", ylabel="seconds")
+        for edge in relations["word_s"]:
+            axes.axvline(edge, color="black", linewidth=0.7, linestyle="--")
+            axes.axhline(edge, color="black", linewidth=0.7, linestyle="--")
+    figure.colorbar(image, ax=panels, label="cosine")
+    return plots.embedded(figure)

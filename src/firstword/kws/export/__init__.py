@@ -1,0 +1,1 @@
+"""From a PyTorch keyword student to a bundle."""

@@ -1,0 +1,1 @@
+"""The keyword students and their front end."""

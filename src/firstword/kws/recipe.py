@@ -1,0 +1,88 @@
+"""Every setting of a keyword run. docs/recipes.md explains each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from firstword.data.published import Commands
+from firstword.kws.data.mixing import ClipAugment, Mix
+from firstword.kws.data.stream import USUAL_SNR_DB
+from firstword.runtime.networks import StudentConfig
+from firstword.runtime.samples import SAMPLE_RATE
+from firstword.settings import Range, Settings
+from firstword.training.recipe import RECIPES, RecipeFile, Train
+from firstword.training.recipe_files import read_recipe
+
+
+class KwsData(Settings):
+    homophones: list[str] = Field(default_factory=list)
+    negative_hours: PositiveFloat = 20.0
+    echo: int = Field(2, ge=1, le=16)
+    mining_rounds: NonNegativeInt = 6
+    workers: NonNegativeInt = 0
+
+
+class KwsDistill(Settings):
+    """A method is a set of these weights. The defaults are the paper's "Ours-Bi"."""
+
+    logit: NonNegativeFloat = 0.5
+    relation: NonNegativeFloat = 1.0
+    bidirectional: NonNegativeFloat = 0.3
+    future_free: NonNegativeFloat = 0.0
+    feature: NonNegativeFloat = 0.0
+    inter_sample: NonNegativeFloat = 0.0
+    temperature: PositiveFloat = 4.0
+    steps_per_second: int = Field(24, ge=1, le=100)
+    """The paper's L, for a clip of one second."""
+    share: float = Field(0.125, gt=0, le=1)
+
+    def steps(self, samples: int) -> int:
+        return max(round(self.steps_per_second * samples / SAMPLE_RATE), 1)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Those of the terms in use."""
+        terms = self.model_dump(exclude={"temperature", "steps_per_second", "share"})
+        return {term: weight for term, weight in terms.items() if weight}
+
+
+class KwsTeacher(Settings):
+    model: str | None = "openai/whisper-tiny"
+    steps: PositiveInt = 300
+    batch_seconds: PositiveFloat = 36.0
+    learning_rate: PositiveFloat = 2e-4
+
+
+class Calibration(Settings):
+    false_alarms_per_hour: PositiveFloat = 0.5
+    snr_db: Range = USUAL_SNR_DB
+
+
+class KwsRecipe(RecipeFile):
+    """Every setting of a run that trains a keyword spotter."""
+
+    built_in = RECIPES / "kws"
+
+    seed: NonNegativeInt = 0
+    corpus: Commands | None = None
+    keywords: str | None = None
+    data: KwsData = KwsData()
+    student: StudentConfig = StudentConfig()
+    mix: Mix = Mix()
+    augment: ClipAugment = ClipAugment()
+    distill: KwsDistill = KwsDistill()
+    train: Train = Train(steps=5000, batch_seconds=64, learning_rate=0.007, warmup_steps=200, validations=5, average=1)
+    teacher: KwsTeacher = KwsTeacher()
+    calibration: Calibration = Calibration()
+    licences: list[str] = Field(default_factory=list)
+
+    @property
+    def fine_tuning(self) -> Train:
+        own = self.teacher.model_dump(exclude={"model"})
+        return self.train.model_copy(update=own | {"optimizer": "adamw", "validations": 3, "average": 1})
+
+
+def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> KwsRecipe:
+    return read_recipe(KwsRecipe, name, settings, steps)

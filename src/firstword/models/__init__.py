@@ -1,1 +1,0 @@
-"""The networks. Training, streaming and export all run the same forward passes."""

@@ -1,1 +1,0 @@
-"""Whole jobs, from corpora to a teacher, a bundle and a report."""

@@ -1,0 +1,1 @@
+"""Runs a recogniser: search, endpoints, hotwords and subtitles."""

@@ -1,0 +1,141 @@
+"""Turns one stream's frames into events: search, endpoints, word times."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.runtime.asr.rescoring import Rescorer
+from firstword.runtime.asr.search import Search, Tokens
+from firstword.runtime.asr.text import BLANK, Speller, append_word, join_words
+from firstword.runtime.events import Event, Final, Partial, Word
+
+_LEAD_S = 1.0  # the audio before an utterance's first token that the second pass hears
+
+
+class _Spelled(NamedTuple):
+    """A word of the best hypothesis: the positions of its tokens, and the text up to and including it."""
+
+    first: int
+    last: int
+    text: str
+
+
+class Transcript:
+    """An endpoint restarts the search only. The encoder keeps its state, so no word after it is cut off."""
+
+    def __init__(
+        self,
+        speller: Speller,
+        search: Search,
+        rescorer: Rescorer | None,
+        frame_s: float,
+        endpoint_s: float,
+        max_utterance_s: float,
+    ) -> None:
+        self._speller, self._search, self._rescorer, self._frame_s = speller, search, rescorer, frame_s
+        self._endpoint_frames, self._longest_frames, self._lead_frames = (
+            max(math.ceil(round(seconds / frame_s, 6)), 1) for seconds in (endpoint_s, max_utterance_s, _LEAD_S)
+        )
+        self._encoded: deque[NDArray[np.float32]] = deque()
+        self._frames = 0
+        self._quiet_frames = 0
+        self._first_sound: int | None = None
+        self._shown: Tokens = ()
+        self._shown_at: dict[tuple[str, int], float] = {}  # by word and last frame
+        self._spelled: list[_Spelled] = []
+        self._now_s = 0.0
+
+    def advance(
+        self, log_probs: NDArray[np.float32], likeliest: int, encoded: NDArray[np.float32], now_s: float
+    ) -> list[Event]:
+        """Take one frame, for which `now_s` seconds of audio were needed."""
+        self._search.advance(self._frames, log_probs, likeliest)
+        self._quiet_frames = self._quiet_frames + 1 if likeliest == BLANK else 0
+        if self._first_sound is None and likeliest != BLANK:
+            self._first_sound = self._frames
+        self._frames += 1
+        self._now_s = now_s
+        heard = 0 if self._first_sound is None else self._frames - self._first_sound
+        if self._rescorer is not None:
+            self._encoded.append(encoded.copy())  # a view would keep the whole batch alive
+            self._keep(heard + self._lead_frames)
+
+        events = self._show()
+        if self._quiet_frames >= self._endpoint_frames:
+            events += self.end()
+        elif heard >= self._longest_frames:
+            events += self.end(keep_last_word=True) + self._show()
+        return events
+
+    def _show(self) -> list[Event]:
+        best, before = self._search.best, self._partial
+        if best is self._shown:
+            return []
+        start = self._unspell(best)
+        for word, first, last in self._speller.words(token.id for token in best[start:]):
+            self._shown_at.setdefault((word, best[start + last].frame), self._now_s)
+            self._spelled.append(_Spelled(start + first, start + last, append_word(self._partial, word)))
+        self._shown = best
+        return [] if self._partial == before else [Partial(self._partial)]
+
+    def _unspell(self, best: Tokens) -> int:
+        """Drop the shown words that `best` may change, usually just the last; return where spelling starts again."""
+        shared = min(len(best), len(self._shown))
+        while shared and best[shared - 1] is not self._shown[shared - 1]:
+            shared -= 1
+        start = len(self._shown)
+        while self._spelled and (start >= shared or self._spelled[-1].last >= start):
+            start = self._spelled.pop().first
+        return start if self._spelled else 0
+
+    @property
+    def _partial(self) -> str:
+        return self._spelled[-1].text if self._spelled else ""
+
+    @property
+    def settled(self) -> str:
+        """The start of the utterance that no later audio can change: the whole words on which all hypotheses agree."""
+        columns = zip(*(tokens for tokens, _ in self._search.hypotheses()), strict=False)
+        shared = takewhile(lambda column: all(token.id == column[0].id for token in column), columns)
+        return join_words(word for word, _, _ in self._speller.words(column[0].id for column in shared)[:-1])
+
+    def end(self, keep_last_word: bool = False) -> list[Event]:
+        """Close the utterance. A forced endpoint may fall inside a word, so that word opens the next one."""
+        tokens = self._choose()
+        kept: Tokens = ()
+        spelled = self._speller.words(token.id for token in tokens)
+        if keep_last_word and len(spelled) > 1 and spelled[-2][2] < spelled[-1][1]:
+            kept = tokens[spelled.pop()[1] :]
+        words = tuple(self._word(text, tokens[first : last + 1]) for text, first, last in spelled)
+        events: list[Event] = [Final(join_words(word.text for word in words), words)] if words or self._partial else []
+
+        self._search.restart(kept)
+        self._shown_at = {key: time for key, time in self._shown_at.items() if kept and key[1] >= kept[0].frame}
+        self._first_sound = kept[0].frame if kept else None
+        if words:
+            self._keep(self._frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
+        self._quiet_frames, self._shown, self._spelled = 0, (), []
+        return events
+
+    def _choose(self) -> Tokens:
+        hypotheses = self._search.hypotheses()
+        if self._rescorer is None or len(hypotheses) == 1 or self._first_sound is None or not self._encoded:
+            return self._search.best
+        return self._rescorer.choose(hypotheses, np.stack(self._encoded))
+
+    def _keep(self, frames: int) -> None:
+        while len(self._encoded) > frames:
+            self._encoded.popleft()
+
+    def _word(self, text: str, tokens: Tokens) -> Word:
+        emitted_at = self._shown_at.get((text, tokens[-1].frame), self._now_s)
+        end = min((tokens[-1].frame + 1) * self._frame_s, emitted_at)
+        start = max(min(tokens[0].frame * self._frame_s, end - self._frame_s), 0.0)
+        confidence = min(token.probability for token in tokens)
+        return Word(text, round(start, 4), round(end, 4), round(emitted_at, 4), round(confidence, 4))

@@ -1,0 +1,1 @@
+"""The two engines that step a network: ONNX Runtime, and compiled kernels."""

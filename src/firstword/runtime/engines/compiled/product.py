@@ -1,0 +1,138 @@
+"""int8 matrix products. Each frame is scaled by itself and the sums are whole numbers, so no batch changes a bit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstword.runtime.engines.compiled.elementwise import to_int8
+from firstword.runtime.engines.compiled.machine import INSTRUCTIONS, inner, kernel, zeros
+from firstword.runtime.engines.compiled.team import Team, share_of, take_share
+from firstword.runtime.engines.compiled.tiles import EACH_BYTE, PANEL, group_adder
+from firstword.runtime.engines.compiled.vectors import LENGTH, load, multiply_add, spread, store
+from firstword.runtime.packed import GROUP, ZERO_POINT, Packed, Part
+from firstword.runtime.samples import Floats
+
+_LANES, _TILE_COLUMNS = INSTRUCTIONS.lanes, INSTRUCTIONS.lanes * INSTRUCTIONS.tile_vectors
+_FOURS = GROUP // 4
+_PLANE_LANES = _FOURS * PANEL // 4
+_TOP_BITS = 0xC0 * EACH_BYTE
+_add_group = group_adder(INSTRUCTIONS)
+
+
+def padded(size: int) -> int:
+    """Rows are whole groups long, and end in zeros."""
+    return -(-size // GROUP) * GROUP
+
+
+class Matrices(NamedTuple):
+    """One linear layer of every block, in the order in which `multiply` reads it."""
+
+    integers: NDArray[np.uint32]
+    """(planes, blocks, panels, groups, lanes), laid out as `tiles` says. A plane holds two bits for each weight."""
+    scales: Floats
+    """(blocks, panels, groups, PANEL)"""
+    bias: Floats
+    """(blocks, panels, PANEL)"""
+
+
+def read_matrices(packed: Packed, layers: Sequence[str], inputs: int, outputs: int) -> Matrices:
+    blocks, panels, groups = len(layers), padded(outputs) // PANEL, padded(inputs) // GROUP
+    matrices = Matrices(
+        zeros(packed.weight_bits // 2, blocks, panels, groups, _PLANE_LANES, dtype=np.uint32),
+        zeros(blocks, panels, groups, PANEL),
+        zeros(blocks, panels, PANEL),
+    )
+
+    scratch = np.empty((_PLANE_LANES // _LANES, 4, _LANES), np.uint32)
+
+    def by_panel(tensor: NDArray[Any], filler: int = 0) -> NDArray[Any]:
+        if missing := panels * PANEL - outputs:
+            tensor = np.concatenate([tensor, np.full((missing, *tensor.shape[1:]), filler, tensor.dtype)])
+        return tensor.reshape(panels, PANEL, *tensor.shape[1:])
+
+    for block, layer in enumerate(layers):
+        integers = packed.tensor(f"{layer}.{Part.INTEGERS}", outputs, groups, GROUP, dtype=np.uint8)
+        if not _arrange(by_panel(integers, ZERO_POINT).view(np.uint32), matrices.integers, block, scratch):
+            raise ValueError(f"{layer} has weights of more than {packed.weight_bits} bits")
+        matrices.scales[block] = by_panel(packed.tensor(f"{layer}.{Part.SCALES}", outputs, groups)).swapaxes(1, 2)
+        matrices.bias[block] = by_panel(packed.tensor(f"{layer}.{Part.BIAS}", outputs))
+    return matrices
+
+
+@kernel
+def _arrange(source: NDArray[np.uint32], planes: NDArray[np.uint32], block: int, quads: NDArray[np.uint32]) -> bool:
+    """From stored weights, (panels, PANEL, groups, GROUP / 4). False if they have more bits than the planes hold."""
+    narrow, stray_bits = len(planes) == 3, 0
+    offset = (ZERO_POINT - 32) * EACH_BYTE if narrow else 0
+    for panel in range(source.shape[0]):
+        for group in range(source.shape[2]):
+            for column in range(PANEL):
+                first = column // _TILE_COLUMNS * _TILE_COLUMNS * _FOURS + column % _TILE_COLUMNS
+                for four in range(_FOURS):
+                    lane = source[panel, column, group, four] - offset
+                    quads.flat[np.uint64(first + four * _TILE_COLUMNS)] = lane
+                    stray_bits |= lane & _TOP_BITS
+            for plane in range(len(planes)):
+                target, kept = planes[plane, block, panel, group], _TOP_BITS if narrow else 0
+                for quad in range(_PLANE_LANES // _LANES):
+                    for at in range(_LANES):
+                        target[quad * _LANES + at] = quads[quad, plane, at] | quads[quad, 3, at] << 6 - 2 * plane & kept
+    return not (narrow and stray_bits)
+
+
+class Quantised(NamedTuple):
+    """Frames as a product's input."""
+
+    integers: NDArray[np.int8]
+    """(groups, rows, GROUP)"""
+    scales: Floats
+    """(groups, rows): what 1 stands for."""
+    zero_point_sums: NDArray[np.int32]
+    """(groups, rows): takes away what the weights' zero point adds to a sum."""
+    weight_bits: int
+    """Of the matrices that it is for."""
+
+
+def empty_quantised(rows: int, size: int, weight_bits: int) -> Quantised:
+    shape = padded(size) // GROUP, rows
+    return Quantised(zeros(*shape, GROUP, dtype=np.int8), zeros(*shape), zeros(*shape, dtype=np.int32), weight_bits)
+
+
+@inner
+def quantise(values: Floats, out: Quantised, row: int, first_group: int, groups: int) -> None:
+    """Round the start of `values` into these groups of one row."""
+    for index in range(groups):
+        group = first_group + index
+        scale, total = to_int8(values[index * GROUP :], out.integers[group, row], GROUP)
+        out.scales[group, row] = scale
+        out.zero_point_sums[group, row] = -total << out.weight_bits - 1
+
+
+@inner
+def multiply_panel(frames: Quantised, matrices: Matrices, block: int, panel: int, sums: Floats) -> None:
+    """Set (rows, PANEL) `sums` to one panel of the layer's output."""
+    for row in range(len(sums)):
+        for column in range(0, PANEL, LENGTH):
+            store(sums, row * PANEL + column, load(matrices.bias[block, panel], column))
+    for group in range(matrices.scales.shape[2]):
+        inputs = frames.integers[group], frames.scales[group], frames.zero_point_sums[group]
+        weights = matrices.integers[:, block, panel, group], matrices.scales[block, panel, group]
+        _add_group(inputs + weights + (sums,), frames.weight_bits)
+
+
+@inner
+def multiply(
+    frames: Quantised, matrices: Matrices, block: int, sums: Floats, out: Floats, share: float, team: Team
+) -> None:
+    """Set `out` to the layer's output; or, with a `share` over 0, add that share of it. `sums` is for working."""
+    while take_share(team, matrices.scales.shape[1]):
+        for panel in share_of(team):
+            multiply_panel(frames, matrices, block, panel, sums)
+            for row in range(len(sums)):
+                for column in range(0, PANEL, LENGTH):
+                    at, new = row * out.shape[1] + panel * PANEL + column, load(sums, row * PANEL + column)
+                    store(out, at, multiply_add(spread(share), new, load(out, at)) if share else new)

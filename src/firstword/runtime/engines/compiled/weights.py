@@ -1,0 +1,139 @@
+"""A Conformer's weights as the kernels take them. Each array holds all the blocks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstword.runtime.bundle import AsrManifest
+from firstword.runtime.engines.compiled.machine import widened, zeros
+from firstword.runtime.engines.compiled.product import Matrices, padded, read_matrices
+from firstword.runtime.engines.compiled.vectors import in_whole_vectors
+from firstword.runtime.packed import HEAD, BlockName, Packed, Part
+from firstword.runtime.samples import Floats
+
+
+class Sizes(NamedTuple):
+    """Counts; the last four are of frames. A window is a chunk and its look-ahead."""
+
+    blocks: int
+    width: int
+    heads: int
+    hidden: int
+    classes: int
+    chunk: int
+    window: int
+    left: int
+    history: int
+
+    @property
+    def head_room(self) -> int:
+        """A head's size, in whole vectors. The rest is zeros."""
+        return in_whole_vectors(self.width // self.heads)
+
+
+class FeedForward(NamedTuple):
+    norm: Floats
+    """(blocks, 2, width): weight and bias, as in every norm."""
+    expand: Matrices
+    output: Matrices
+
+
+class Attention(NamedTuple):
+    norm: Floats
+    query_key_value: Matrices
+    biases: Floats
+    """(blocks, 2, heads, size): for content, and for position."""
+    positions: Floats
+    """(blocks, heads, distances, head room), from the farthest key after a query to the farthest before it."""
+    output: Matrices
+
+
+class Convolution(NamedTuple):
+    norm: Floats
+    expand: Matrices
+    taps: Floats
+    """(blocks, window, history + window, padded width)"""
+    bias: Floats
+    """(blocks, window, padded width)"""
+    layer_norm: bool
+    """If false, the taps and their bias already hold whatever norm there is."""
+    inner_norm: Floats
+    output: Matrices
+
+
+class Weights(NamedTuple):
+    sizes: Sizes
+    before: FeedForward
+    attention: Attention
+    convolution: Convolution
+    after: FeedForward
+    norm: Floats
+    head: Matrices
+
+
+def _sizes(manifest: AsrManifest) -> Sizes:
+    encoder, timing = manifest.network.encoder, manifest.timing
+    chunk = timing.chunk_ms // timing.frame_ms
+    sizes = Sizes(
+        blocks=encoder.blocks,
+        width=encoder.width,
+        heads=encoder.heads,
+        hidden=encoder.feed_forward,
+        classes=len(manifest.tokens),
+        chunk=chunk,
+        window=chunk + timing.lookahead_frames,
+        left=timing.left_context_ms // timing.frame_ms,
+        history=encoder.history,
+    )
+    if min(sizes) < 1:
+        raise ValueError("the manifest's sizes cannot be a network's")
+    return sizes
+
+
+def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
+    sizes = _sizes(manifest)
+    width, window, blocks = sizes.width, sizes.window, range(sizes.blocks)
+
+    def stacked(name: BlockName, *shape: int) -> Floats:
+        return np.stack([packed.tensor(name.of(block), *shape) for block in blocks])
+
+    def norm(name: BlockName) -> Floats:
+        parts = Part.WEIGHT, Part.BIAS
+        rows = [[packed.tensor(f"{name.of(block)}.{part}", width) for part in parts] for block in blocks]
+        return widened(np.array(rows), width)
+
+    def linear(name: BlockName, inputs: int, outputs: int) -> Matrices:
+        return read_matrices(packed, [name.of(block) for block in blocks], inputs, outputs)
+
+    def feed_forward(first: BlockName, expand: BlockName, output: BlockName) -> FeedForward:
+        return FeedForward(norm(first), linear(expand, width, sizes.hidden), linear(output, sizes.hidden, width))
+
+    heads, size, distances = sizes.heads, width // sizes.heads, sizes.left + 2 * window - 1
+    biases = [stacked(name, heads, 1, size)[:, :, 0] for name in (BlockName.CONTENT_BIAS, BlockName.POSITION_BIAS)]
+    positions = stacked(BlockName.POSITIONS, distances, width).reshape(-1, distances, heads, size)
+    layer_norm = manifest.network.encoder.convolution_norm == "layer"
+    return Weights(
+        sizes,
+        feed_forward(BlockName.BEFORE_NORM, BlockName.BEFORE_EXPAND, BlockName.BEFORE_OUTPUT),
+        Attention(
+            norm(BlockName.ATTENTION_NORM),
+            linear(BlockName.QUERY_KEY_VALUE, width, 3 * width),
+            np.stack(biases, 1),
+            widened(positions.swapaxes(1, 2), sizes.head_room),
+            linear(BlockName.ATTENTION_OUTPUT, width, width),
+        ),
+        Convolution(
+            norm(BlockName.CONVOLUTION_NORM),
+            linear(BlockName.CONVOLUTION_EXPAND, width, 2 * width),
+            widened(stacked(BlockName.TAPS, window, sizes.history + window, width), padded(width)),
+            widened(stacked(BlockName.TAP_BIAS, window, width), padded(width)),
+            layer_norm,
+            norm(BlockName.INNER_NORM) if layer_norm else zeros(0, 2, width),
+            linear(BlockName.CONVOLUTION_OUTPUT, width, width),
+        ),
+        feed_forward(BlockName.AFTER_NORM, BlockName.AFTER_EXPAND, BlockName.AFTER_OUTPUT),
+        norm(BlockName.NORM),
+        read_matrices(packed, [HEAD], width, sizes.classes),
+    )

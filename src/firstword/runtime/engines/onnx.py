@@ -1,0 +1,136 @@
+"""Steps streams through a bundle's whole ONNX graph, on any CPU."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from firstword.runtime.bundle import Manifest
+from firstword.runtime.engines.base import Engine
+from firstword.runtime.samples import Floats
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+_KEPT_CALLS = 256
+
+
+def _shape(value: onnxruntime.NodeArg, batch: int) -> list[int]:
+    return [size if isinstance(size, int) else batch for size in value.shape]
+
+
+class _Call:
+    """The graph bound to fixed arrays, for some rows of the pool. It serves for as long as the same rows step.
+
+    Adjacent rows are read where they lie. Scattered ones are copied, so their call serves only once.
+    """
+
+    def __init__(
+        self,
+        session: onnxruntime.InferenceSession,
+        manifest: Manifest,
+        pools: list[Floats],
+        room: dict[str, Floats],
+        rows: list[int],
+    ) -> None:
+        self.rows = rows
+        self.in_place = rows[-1] - rows[0] == len(rows) - 1
+        self.chosen = slice(rows[0], rows[-1] + 1) if self.in_place else rows
+        samples = room["samples"][: len(rows) * manifest.window_samples]
+        self.samples = samples.data.cast("B")
+        self.offsets = np.empty(len(rows), np.int64)
+        self._inputs: dict[str, np.ndarray] = {"samples": samples.reshape(len(rows), -1)}
+        if any(state.ring for state in manifest.states):
+            self._inputs["offset"] = self.offsets
+        for state, pool in zip(manifest.states, pools, strict=True):
+            self._inputs |= {name: layer[self.chosen] for name, layer in zip(state.inputs, pool, strict=True)}
+        shapes = {output.name: _shape(output, len(rows)) for output in session.get_outputs()}
+        outputs = {name: room[name][: math.prod(shape)].reshape(shape) for name, shape in shapes.items()}
+        names = [state.name for state in manifest.states]
+        self.results = [array for name, array in outputs.items() if name not in names]
+        updates = [(state.ring, pool, outputs[state.name]) for state, pool in zip(manifest.states, pools, strict=True)]
+        self.rings = [(pool, update) for ring, pool, update in updates if ring]
+        self.replaced = [(pool, update) for ring, pool, update in updates if not ring]
+        self.binding = session.io_binding()
+        for bind, arrays in (self.binding.bind_input, self._inputs), (self.binding.bind_output, outputs):
+            for name, array in arrays.items():
+                bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
+
+
+class GraphEngine(Engine):
+    """Each stream owns one row of a shared pool.
+
+    The graph never changes the pool: it reads rows and returns what to write. So attention memory, nearly all of
+    the state, need not be copied.
+    """
+
+    name, chains = "onnx", False
+
+    def __init__(self, session: onnxruntime.InferenceSession, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        self._session = session
+        self._pools = [np.zeros((state.layers, 0, *state.shape), np.float32) for state in manifest.states]
+        self._offsets: list[int] = []
+        self.max_windows = 64 if manifest.task == "kws" else 128
+        values = session.get_inputs()[0], *session.get_outputs()
+        self._room = {each.name: np.empty(math.prod(_shape(each, self.max_windows)), np.float32) for each in values}
+        """For every call's samples and outputs, so that they stay in the cache."""
+        self._calls: dict[tuple[int, ...], _Call] = {}
+        self._free: list[int] = []
+        self._released: deque[int] = deque()
+
+    def acquire(self) -> int:
+        """The lowest free row, cleared."""
+        while self._released:
+            heapq.heappush(self._free, self._released.popleft())
+        if not self._free:
+            self._grow()
+        row = heapq.heappop(self._free)
+        self._offsets[row] = 0
+        for pool in self._pools:
+            pool[:, row] = 0
+        return row
+
+    def release(self, row: int) -> None:
+        self._released.append(row)
+
+    def _grow(self) -> None:
+        rows = len(self._offsets)
+        grown = max(2 * rows, 1)
+        for index, pool in enumerate(self._pools):
+            self._pools[index] = np.zeros((len(pool), grown, *pool.shape[2:]), np.float32)
+            self._pools[index][:, :rows] = pool
+        self._offsets += [0] * (grown - rows)
+        self._free, self._calls = list(range(rows, grown)), {}
+
+    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
+        call = self._calls.get(key := tuple(rows))
+        if call is None:
+            call = _Call(self._session, self._manifest, self._pools, self._room, rows)
+            if len(self._calls) == _KEPT_CALLS:
+                self._calls.clear()
+            if call.in_place:
+                self._calls[key] = call
+        call.samples[:] = b"".join(windows)
+        if call.rings:
+            call.offsets[:] = [self._offsets[row] for row in rows]
+        self._session.run_with_iobinding(call.binding)
+
+        for pool, update in call.replaced:
+            pool[:, call.chosen] = update
+        if call.rings:
+            self._write_rings(call)
+        return call.results
+
+    def _write_rings(self, call: _Call) -> None:
+        frames = self._manifest.timing.chunk_ms // self._manifest.timing.frame_ms
+        for index, row in enumerate(call.rows):
+            for pool, update in call.rings:
+                slot = self._offsets[row] % pool.shape[3]  # a ring holds whole chunks, so one never wraps
+                pool[:, row, :, slot : slot + frames] = update[:, index]
+            self._offsets[row] += frames

@@ -1,0 +1,28 @@
+"""Times a model's steps, from audio in to events out."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.kws.spotter import Spotter
+
+_NOISE_PEAK = 300
+
+
+def step_seconds(model: Recognizer | Spotter, streams: int, steps: int, **options: Any) -> list[float]:
+    """The time of each of so many steps, in which every stream gets a chunk of faint noise. `options` open them."""
+    manifest, rng = model.manifest, np.random.default_rng(0)
+    live: list[Any] = [model.stream(**options) for _ in range(streams)]
+
+    def timed(samples: int) -> float:
+        blocks = list(rng.integers(-_NOISE_PEAK, _NOISE_PEAK, (streams, samples), np.int16))
+        start = time.perf_counter()
+        model.accept_many(live, blocks)
+        return time.perf_counter() - start
+
+    timed(manifest.window_samples - manifest.front_end.left_samples)  # from now on, each chunk makes one step
+    return [timed(manifest.step_samples) for _ in range(steps)]

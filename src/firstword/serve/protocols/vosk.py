@@ -1,0 +1,148 @@
+"""Vosk's WebSocket protocol. A keyword spotter speaks it too: each detection is a result."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+from websockets import CloseCode, ConnectionClosed
+from websockets.asyncio.server import ServerConnection, broadcast
+
+from firstword.runtime.asr.text import join_words
+from firstword.runtime.events import Detection, Final, Partial
+from firstword.runtime.samples import check_rate
+from firstword.serve.channel import Channel
+from firstword.serve.connection import Service, Silence, check_read, favour
+from firstword.serve.pcm import Decoder, Format, split_header
+from firstword.serve.scheduler import Lane
+from firstword.serve.settings import Refusal
+
+_CLOSE_CODES = {
+    "full": CloseCode.TRY_AGAIN_LATER,
+    "stopping": CloseCode.GOING_AWAY,
+    "internal": CloseCode.INTERNAL_ERROR,
+    "oversized": CloseCode.MESSAGE_TOO_BIG,
+}
+
+
+class _Config(BaseModel):
+    """Other keys, such as `max_alternatives`, are ignored."""
+
+    sample_rate: float = 8000
+    phrase_list: list[str] | None = None
+    words: bool = True
+
+
+class _Command(BaseModel):
+    config: _Config | None = None
+    eof: bool = False
+    reset: bool = False
+
+
+def _dumps(reply: dict[str, Any]) -> str:
+    return json.dumps(reply, ensure_ascii=False)
+
+
+class VoskSession:
+    def __init__(self, service: Service, socket: ServerConnection, lane: Lane) -> None:
+        self._service, self._socket, self._lane = service, socket, lane
+        self._config = _Config()
+        self._format: Format | None = None
+        self._decoder: Decoder | None = None
+        self._start = b""
+        self._partial = self._no_partial = _dumps({"partial": ""})
+        self._samples, self._reset_at_s = 0, 0.0
+
+    async def run(self) -> None:
+        with suppress(ConnectionClosed):
+            try:
+                with self._service.channel(self._lane, self._reply) as channel:
+                    await self._listen(channel)
+            except ConnectionClosed:
+                pass
+            except Exception as error:
+                refusal = self._service.refusal(error)
+                if refusal.code == "unread":
+                    return self._socket.transport.abort()
+                if refusal.code != "stopping":
+                    self._send(_dumps({"error": str(refusal), "code": refusal.code}))
+                await self._socket.close(_CLOSE_CODES.get(refusal.code, CloseCode.POLICY_VIOLATION), refusal.code)
+
+    async def _listen(self, channel: Channel) -> None:
+        while True:
+            try:
+                message = await self._service.receive(self._socket.recv())
+            except Silence:
+                await self._finish(channel)
+                raise
+            check_read(self._socket.transport)
+            if isinstance(message, bytes):
+                await self._put(channel, message)
+                continue
+            command = _Command.model_validate_json(message)
+            if command.config:
+                self._configure(channel, command.config)
+            elif not (command.eof or command.reset):
+                raise Refusal("malformed", "a text message must have config, eof or reset; audio goes in binary ones")
+            if command.eof or command.reset:
+                await self._finish(channel)
+            if command.eof:
+                return
+            await asyncio.sleep(0)  # no queue holds back a burst of these, and `recv` would not let others run
+
+    def _configure(self, channel: Channel, given: _Config) -> None:
+        config = self._config.model_copy(update=given.model_dump(exclude_unset=True))
+        if self._decoder and config != self._config:
+            raise Refusal("out-of-order", "config must come before the audio, or just after a reset")
+        check_rate(config.sample_rate)
+        favour(channel, self._lane, config.phrase_list or [])
+        if config.sample_rate != self._config.sample_rate:
+            self._format = None
+        self._config = config
+
+    async def _put(self, channel: Channel, data: bytes) -> None:
+        if self._decoder is None:
+            self._start += data
+            split = split_header(self._start, self._format or Format(int(self._config.sample_rate)))
+            if split is None:
+                return self._send(self._partial)
+            (self._format, data), self._start = split, b""
+            self._decoder = Decoder(self._format)
+        samples = self._decoder.decode(data)
+        self._samples += len(samples)
+        await channel.put(samples, self._decoder.format.rate)
+
+    async def _finish(self, channel: Channel) -> None:
+        self._send(self._result(await channel.finish()) or _dumps({"text": ""}))
+        self._reset_at_s += self._samples / channel.rate  # times go on from the connection's start
+        self._decoder, self._samples, self._start = None, 0, b""
+
+    def _reply(self, events: list[Any]) -> None:
+        self._send((events and self._result(events)) or self._partial)
+
+    def _result(self, events: list[Any]) -> str | None:
+        """The reply for all that `events` finish, if they finish anything. They also set the next partial."""
+        words, finished = [], False
+        for event in events:
+            if isinstance(event, Partial):
+                self._partial = _dumps({"partial": event.text})
+                continue
+            self._partial, finished = self._no_partial, True
+            if isinstance(event, Final):
+                words += [self._word(word.text, word.start, word.end, word.confidence) for word in event.words]
+            elif isinstance(event, Detection):
+                words.append(self._word(event.keyword, event.time, event.time, event.score))
+        if not finished:
+            return None
+        timed = {"result": words} if words and self._config.words else {}
+        return _dumps(timed | {"text": join_words(word["word"] for word in words)})
+
+    def _word(self, text: str, start: float, end: float, confidence: float) -> dict[str, Any]:
+        start, end = (round(self._reset_at_s + time, 4) for time in (start, end))
+        return {"word": text, "start": start, "end": end, "conf": round(confidence, 4)}
+
+    def _send(self, reply: str) -> None:
+        broadcast([self._socket], reply)  # unlike `send`, it does not wait for a client that is slow to read

@@ -1,1 +1,0 @@
-"""Frozen offline models that a student learns from."""
