@@ -36,7 +36,7 @@ class AsrJob(Job[Kind]):
 
     corpus: Index
     valid: dict[Utterance, float]
-    """With each utterance's seconds."""
+    """The validation utterances, each with its seconds."""
 
     local_settings = Job.local_settings | {"distill": {"cache_file"}}
 
@@ -44,36 +44,38 @@ class AsrJob(Job[Kind]):
     def read(
         cls, recipe: Kind, train: Sequence[Path], valid: Path | None, out: Path, has_teacher: bool
     ) -> AsrJob[Kind]:
+        """Read the corpora. With no validation corpus, some of the training corpus is held out."""
         data = recipe.data if isinstance(recipe, Recipe) else None
 
         def select(listed: Iterable[Utterance], left_out: LeftOut, cut: bool = True) -> Iterator[Entry]:
             return usable(listed, left_out, data, has_teacher, cut) if data else in_pieces(listed, left_out)
 
         train, valid, _ = corpus_paths(recipe.corpus if isinstance(recipe, Recipe) else None, train, valid)
-        own = None
+        valid_seconds = None
         if valid:
             entries = select(read_corpus(valid, "dev"), LeftOut("validation", 0), cut=False)
-            own = {entry.utterance: entry.seconds for entry in entries}
-        corpus = prepare(train, own, select, repr(data and (data.transcripts, data.max_seconds, has_teacher)))
+            valid_seconds = {entry.utterance: entry.seconds for entry in entries}
+        corpus = prepare(train, valid_seconds, select, repr(data and (data.transcripts, data.max_seconds, has_teacher)))
         if shared := corpus.facts.shared:
             note(f"{shared} validation utterances are also trained on, so the validation figures show the fit only")
         if not has_teacher and len(corpus.whole) < max(corpus.facts.cut_recordings, 1):
             raise FirstwordError(
                 "most recordings are longer than data.max_seconds, and only a --teacher can label their pieces"
             )
-        if own is None:
-            own = {
+        if valid_seconds is None:
+            valid_seconds = {
                 entry.utterance: entry.seconds for entry in evenly_spaced(corpus.valid, recipe.data.valid_utterances)
             }
-        validation = decodable(list(evenly_spaced(list(own), recipe.data.valid_utterances)), "validation")
-        return cls(recipe, out, corpus, {utterance: own[utterance] for utterance in validation})
+        validation = decodable(list(evenly_spaced(list(valid_seconds), recipe.data.valid_utterances)), "validation")
+        return cls(recipe, out, corpus, {utterance: valid_seconds[utterance] for utterance in validation})
 
     @property
     def hours(self) -> float:
         return round(self.corpus.facts.seconds / 3600, 3)
 
     def data_summary(self) -> list[str]:
-        count, minutes = len(self.corpus.train), self.corpus.facts.seconds / 60
+        count = len(self.corpus.train)
+        minutes = self.corpus.facts.seconds / 60
         return [f"{count} utterances to train on ({minutes:.1f} minutes), {len(self.valid)} to validate on"]
 
     @property
@@ -91,7 +93,9 @@ class AsrJob(Job[Kind]):
         }
 
     def learn_tokens(self: AsrJob[Recipe]) -> Tokenizer:
-        whole, tokens = self.corpus.whole, self.recipe.tokens
+        """A tokenizer of the recipe's kind, learned from the training transcripts."""
+        whole = self.corpus.whole
+        tokens = self.recipe.tokens
         texts = [entry.utterance.text or "" for entry in evenly_spaced(whole, _TEXTS_FOR_TOKENS)]
         if len(texts) < len(whole):
             texts += self.corpus.facts.alphabet

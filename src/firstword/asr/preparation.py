@@ -27,7 +27,7 @@ Select = Callable[[Iterable[Utterance], LeftOut], Iterator[Entry]]
 
 
 def prepare(paths: Sequence[Path], valid: Collection[Utterance] | None, select: Select, settings: str) -> Index:
-    """`settings` are all that `select` depends on."""
+    """The index of the training corpora at `paths`. `settings` are all that `select` depends on."""
     readings = [open_corpus(path, "train") for path in paths]
     utterances = chain.from_iterable(reading.utterances for reading in readings)
     place = [path.resolve() for path in paths], Path.cwd()  # a list's paths may be relative to either

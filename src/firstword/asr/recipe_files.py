@@ -11,14 +11,14 @@ from firstword.training.recipe_files import read_recipe, recipe_chain
 
 
 def load_asr_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe | ConvertRecipe:
-    """A recipe is a conversion if it is a built-in one, or has one as its base."""
+    """Read a recipe of either kind. It is a conversion if it is a built-in conversion, or has one as its base."""
     if recipe_chain([Recipe, ConvertRecipe], name)[-1][0].parent == ConvertRecipe.built_in:
         return read_recipe(ConvertRecipe, name, settings, steps)
     return read_recipe(Recipe, name, settings, steps)
 
 
 def load_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> Recipe:
-    """`steps` applies to every model that the run trains."""
+    """Read a new student's recipe. `steps` applies to every model that the run trains."""
     recipe = load_asr_recipe(name, settings, steps)
     if isinstance(recipe, ConvertRecipe):
         raise FirstwordError(f"recipe {name} converts a pretrained model, so it is for `firstword distill asr` only")

@@ -22,8 +22,10 @@ from firstword.progress import note, track
 from firstword.runtime.audio import Member, duration_s
 from firstword.runtime.errors import FirstwordError
 
-_LONGEST_PIECE_S, _LONGEST_CUT_S = 40.0, 20.0
-_OPENED_TOGETHER, _REMEMBERED_FILES = 1000, 2**16
+_LONGEST_PIECE_S = 40.0
+_LONGEST_CUT_S = 20.0
+_OPENED_TOGETHER = 1000
+_REMEMBERED_FILES = 2**16
 
 
 def usable(
@@ -31,7 +33,7 @@ def usable(
 ) -> Iterator[Entry]:
     """The utterances that can be learned from. With `cut`, long ones come in pieces that a teacher must label."""
     were_cut = 0
-    for utterance, measured in track(_measured(utterances), "reading the audio's lengths"):
+    for utterance, measured in track(_measure_files(utterances), "reading the audio's lengths"):
         left_out.total += 1
         if not data.transcripts:
             utterance = replace(utterance, text=None)
@@ -55,8 +57,8 @@ def usable(
         note(f"cut {were_cut} recordings of over {data.max_seconds:g} s at their pauses; the teacher labels the pieces")
 
 
-def _measured(utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, tuple[float, int] | str]]:
-    """With the seconds and bytes of each one's file, or what is wrong with it. Threads hide a slow disk's waits."""
+def _measure_files(utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, tuple[float, int] | str]]:
+    """Each utterance with its file's seconds and bytes, or its fault. Threads hide a slow disk's waits."""
 
     @functools.lru_cache(_REMEMBERED_FILES)
     def measure(file: tuple[Path, Member | None]) -> tuple[float, int] | str:
@@ -67,16 +69,17 @@ def _measured(utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance, tupl
 
     remaining = iter(utterances)
     with ThreadPoolExecutor(8) as pool:
-        while some := list(islice(remaining, _OPENED_TOGETHER)):
-            files = [(utterance.path, utterance.member) for utterance in some]
+        while group := list(islice(remaining, _OPENED_TOGETHER)):
+            files = [(utterance.path, utterance.member) for utterance in group]
             distinct = list(dict.fromkeys(files))
             found = dict(zip(distinct, pool.map(measure, distinct), strict=True))
-            yield from zip(some, map(found.__getitem__, files), strict=True)
+            yield from zip(group, map(found.__getitem__, files), strict=True)
 
 
 def in_pieces(utterances: Iterable[Utterance], left_out: LeftOut) -> Iterator[Entry]:
-    """For a conversion, which needs no transcripts: a long recording is cut up, and its pieces have none."""
-    for utterance, seconds, file_bytes, _ in usable(utterances, left_out, Data(max_seconds=sys.float_info.max), True):
+    """The utterances for a conversion, which needs no transcripts: long ones come in untranscribed pieces."""
+    any_length = Data(max_seconds=sys.float_info.max)
+    for utterance, seconds, file_bytes, _ in usable(utterances, left_out, any_length, has_teacher=True):
         for piece, length in equal_pieces(utterance, utterance.start_s + seconds, _LONGEST_PIECE_S):
             if piece is not utterance:  # it gets a name of its own, as the recording's word times are not its
                 piece = replace(piece, id=f"{piece.id}@{piece.start_s:.0f}s", text=None)

@@ -21,6 +21,8 @@ def is_unknown(token: str) -> bool:
 
 
 class Tokenizer(Protocol):
+    """A vocabulary, and the rule that turns text into its token ids."""
+
     tokens: list[str]
     """The blank comes first, special tokens stand in angle brackets, and "▁" is the space."""
 
@@ -28,6 +30,8 @@ class Tokenizer(Protocol):
 
 
 class Characters:
+    """A tokenizer with one token for each character."""
+
     def __init__(self, tokens: list[str]) -> None:
         self.tokens = tokens
         self._ids = {token: index for index, token in enumerate(tokens)}
@@ -42,6 +46,8 @@ class Characters:
 
 
 class Pieces:
+    """A tokenizer of word pieces, from a serialised SentencePiece model."""
+
     def __init__(self, model: bytes) -> None:
         self.model = model
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)

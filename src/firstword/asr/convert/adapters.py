@@ -13,12 +13,12 @@ from torch.nn.utils import parametrize
 
 from firstword.asr.models.conformer import WindowTaps
 
-_FIRST_DOWN = 0.5
+_DOWN_INIT_STD = 0.5
 _PACE, _TAP_PACE = 0.3, 1.0
 
 
 class LowRank(nn.Module):
-    """A frozen matrix plus `up.T @ down`."""
+    """A linear layer with a low-rank adapter (LoRA): a frozen matrix plus `(up * unit).T @ down`."""
 
     weight: Tensor
     unit: Tensor
@@ -26,8 +26,8 @@ class LowRank(nn.Module):
     def __init__(self, linear: nn.Linear, rank: int) -> None:
         super().__init__()
         self.register_buffer("weight", linear.weight.detach(), persistent=False)
-        self.register_buffer("unit", _row_sizes(linear.weight).T / rank**0.5, persistent=False)
-        self.down = nn.Parameter(torch.randn(rank, linear.in_features) * _FIRST_DOWN)
+        self.register_buffer("unit", _row_rms(linear.weight).T / rank**0.5, persistent=False)
+        self.down = nn.Parameter(torch.randn(rank, linear.in_features) * _DOWN_INIT_STD)
         self.up = nn.Parameter(torch.zeros(rank, linear.out_features))
         self.bias = linear.bias
 
@@ -38,7 +38,10 @@ class LowRank(nn.Module):
         return out.unflatten(0, frames.shape[:-1])
 
     def merged(self) -> nn.Linear:
-        """It writes over the frozen matrix, so that no second copy of a large model is needed."""
+        """A plain linear layer with the adapter folded in.
+
+        It writes over the frozen matrix, so that no second copy of a large model is needed.
+        """
         linear = nn.Linear(self.down.shape[1], self.up.shape[1], device="meta")
         linear.weight = nn.Parameter(self.weight.addmm_((self.up * self.unit).T, self.down))
         linear.bias = self.bias
@@ -46,7 +49,7 @@ class LowRank(nn.Module):
 
 
 class _Change(nn.Module):
-    """A parametrisation: the trained tensor is what is added to `base`, and starts as zeros."""
+    """A parametrisation that trains a change to the frozen `base`, in multiples of `unit`, starting from zeros."""
 
     base: Tensor
     unit: Tensor
@@ -65,7 +68,7 @@ class _Change(nn.Module):
 
 def adapt(network: nn.Module, rank: int | None) -> None:
     """Make the changes the network's only parameters. With no `rank`, matrices change whole too."""
-    for parent, place, layer in _layers(network):
+    for parent, child_name, layer in _layers(network):
         weights = {name: parameter.detach() for name, parameter in layer.named_parameters(recurse=False)}
         # The position table stays as it is. So do the subsampling's kernels, whose gradients are slow.
         if rank and (isinstance(layer, nn.Conv2d) or (isinstance(layer, nn.Linear) and layer.bias is None)):
@@ -74,8 +77,9 @@ def adapt(network: nn.Module, rank: int | None) -> None:
                 layer.register_buffer(name, base, persistent=False)
             continue
         if rank and isinstance(layer, nn.Linear):
-            layer, weights = LowRank(layer, rank), {"bias": weights["bias"]}
-            setattr(parent, place, layer)
+            layer = LowRank(layer, rank)
+            weights = {"bias": weights["bias"]}
+            setattr(parent, child_name, layer)
         for name, base in weights.items():
             setattr(layer, name, nn.Parameter(base.float().clone()))
             parametrize.register_parametrization(layer, name, _Change(base, _unit(layer, name, base)), unsafe=True)
@@ -99,11 +103,12 @@ def _layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Module]]:
 
 def _unit(layer: nn.Module, name: str, base: Tensor) -> Tensor:
     if isinstance(layer, WindowTaps):  # they have lost half of their inputs, and have the furthest to go
-        return _TAP_PACE * (_row_sizes(base) if name == "weight" else torch.ones(()))
-    return _PACE * (_row_sizes(base) if base.ndim > 1 else base.abs() / 2 + _row_sizes(base[None])[0] / 2)
+        return _TAP_PACE * (_row_rms(base) if name == "weight" else torch.ones(()))
+    return _PACE * (_row_rms(base) if base.ndim > 1 else base.abs() / 2 + _row_rms(base[None])[0] / 2)
 
 
-def _row_sizes(weight: Tensor) -> Tensor:
+def _row_rms(weight: Tensor) -> Tensor:
+    """The root mean square of each row."""
     sizes = torch.linalg.vector_norm(
         weight.detach(), dim=list(range(1, weight.ndim)), keepdim=True, dtype=torch.float32
     )

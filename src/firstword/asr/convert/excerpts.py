@@ -22,6 +22,8 @@ _SLACK_S = 0.3  # about what a pause adds
 
 
 class ExcerptAugment(Settings):
+    """A conversion's augmentation settings. Each `_share` is the probability of one effect."""
+
     speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = Field([0.9, 1.0, 1.0, 1.1], min_length=1)
     room_share: float = Field(0.08, ge=0, le=1)
     microphone_share: float = Field(0.1, ge=0, le=1)
@@ -35,6 +37,8 @@ class ExcerptAugment(Settings):
 
 
 class Excerpt(NamedTuple):
+    """One training example of a conversion: a fixed length of speech, clean and augmented."""
+
     clean: Samples
     """What the teacher hears."""
     recorded: NDArray[np.bool_]
@@ -70,9 +74,12 @@ def make_excerpt(
     noises: Sequence[NDArray[np.float16]],
     rng: np.random.Generator,
 ) -> Excerpt:
-    """`pieces` in turn, with pauses, up to `length` samples."""
-    clean, gains, recorded = np.zeros(length, np.float32), np.ones(length, np.float32), np.zeros(length, bool)
-    level, at = rms(pieces[0]), 0
+    """Join `pieces` in turn, with pauses, into `length` samples, and augment a copy for the student."""
+    clean = np.zeros(length, np.float32)
+    gains = np.ones(length, np.float32)
+    recorded = np.zeros(length, bool)
+    level = rms(pieces[0])
+    at = 0
     speechless = rng.random() < augment.speechless_share
     for piece in [] if speechless else pieces:
         if rng.random() < augment.pause_share:
@@ -81,20 +88,23 @@ def make_excerpt(
             at += int(rng.uniform(0, 0.6) * SAMPLE_RATE)
         part = piece[: max(length - at, 0)]
         span = slice(at, at + len(part))
-        clean[span], recorded[span] = part * np.clip(level / rms(piece), 0.1, 10), True
+        clean[span] = part * np.clip(level / rms(piece), 0.1, 10)
+        recorded[span] = True
         gains[span] = 10 ** (rng.uniform(-1, 1) * augment.gain_db / 20)
         at += len(part)
 
-    has_prelude, prelude = rng.random() < augment.prelude_share, np.zeros(PRELUDE_SAMPLES, np.float32)
+    has_prelude = rng.random() < augment.prelude_share
+    prelude = np.zeros(PRELUDE_SAMPLES, np.float32)
     if has_prelude and rng.random() < 0.6:
         before = one_of(pieces, rng)
         prelude = np.resize(before, PRELUDE_SAMPLES) * np.float32(level / rms(before) * 10 ** rng.uniform(-0.5, 0.5))
-    varied = _degraded(np.concatenate([prelude, clean * gains]), level, has_prelude or speechless, augment, noises, rng)
-    varied[:PRELUDE_SAMPLES] *= has_prelude
+    varied = _degrade(np.concatenate([prelude, clean * gains]), level, has_prelude or speechless, augment, noises, rng)
+    if not has_prelude:
+        varied[:PRELUDE_SAMPLES] *= 0
     return Excerpt(clean, recorded, varied)
 
 
-def _degraded(
+def _degrade(
     speech: Samples,
     level: float,
     hiss: bool,
@@ -105,9 +115,8 @@ def _degraded(
     length = len(speech)
     padded = length + SAMPLE_RATE  # so that echoes do not wrap around
     if rng.random() < augment.room_share:
-        speech = acoustics.apply_response(np.pad(speech, (0, SAMPLE_RATE)), padded, acoustics.room(padded, rng))[
-            :length
-        ]
+        speech = np.pad(speech, (0, SAMPLE_RATE))
+        speech = acoustics.apply_response(speech, padded, acoustics.room(padded, rng))[:length]
     if rng.random() < augment.noise_share:
         snr_db = rng.uniform(*augment.snr_db)
         speech = speech + acoustics.looped(one_of(noises, rng), length, rng) * np.float32(level * 10 ** (-snr_db / 20))

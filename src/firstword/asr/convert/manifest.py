@@ -19,7 +19,9 @@ def describe(
     recipe: ConvertRecipe,
     made: dict[str, Any],
 ) -> bundle.ConvertedManifest:
-    config, (chunk, left, ahead) = network.config, network.chunking
+    """The manifest for a bundle of `network`."""
+    config = network.config
+    chunk, left, lookahead = network.chunking
     with torch.device("meta"):
         plain = StreamingParakeet(config, network.chunking)  # what adapters left frozen is no parameter of `network`
     statistics = bundle.State(name=bundle.STATISTICS, layers=1, shape=[2 + config.mels], ring=False)
@@ -35,7 +37,7 @@ def describe(
             frame_ms=config.frame_ms,
             chunk_ms=chunk * config.frame_ms,
             left_context_ms=left * config.frame_ms,
-            lookahead_frames=ahead,
+            lookahead_frames=lookahead,
             flush_ms=recipe.flush_ms,
         ),
         states=[*describe_states(network.encoder, left), statistics],

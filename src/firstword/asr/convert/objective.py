@@ -21,11 +21,11 @@ from firstword.asr.teachers.retime import spikes
 from firstword.losses import delayed_kd
 from firstword.runtime.asr.text import BLANK
 
-_NEVER = -20.0
+_LOG_ZERO = -20.0
 
 
 class Excerpts(NamedTuple):
-    """`Excerpt`s, stacked. They are all of one length, so there is no padding."""
+    """A batch of `Excerpt`s, stacked. They are all of one length, so there is no padding."""
 
     clean: Tensor
     recorded: Tensor
@@ -37,7 +37,10 @@ class Excerpts(NamedTuple):
 
 
 class ConvertObjective(nn.Module):
-    """L = L_distill + ctc_weight * L_ctc + hidden_weight * L_hidden, each a mean over frames."""
+    """A conversion's training loss: delayed distillation, CTC on the teacher's tokens, and hidden-state matching.
+
+    L = L_distill + ctc_weight * L_ctc + hidden_weight * L_hidden, each a mean over frames.
+    """
 
     def __init__(self, student: StreamingParakeet, teacher: OfflineParakeet, settings: ConvertDistill) -> None:
         super().__init__()
@@ -45,32 +48,35 @@ class ConvertObjective(nn.Module):
         self._frozen = (teacher,)  # not a submodule: it has no place in a checkpoint
 
     def forward(self, batch: Excerpts) -> dict[str, Tensor]:
-        (teacher,), student, settings = self._frozen, self.student, self._settings
+        (teacher,) = self._frozen
+        student = self.student
+        settings = self._settings
         clean, recorded, varied = send_to_device(batch, teacher.head.weight.device)
-        with torch.no_grad(), _hidden_states(teacher.encoder, settings) as wanted:
+        with torch.no_grad(), _hidden_states(teacher.encoder, settings) as teacher_states:
             targets = teacher(teacher.features(clean, recorded[:, ::HOP])).log_probs
             spoken = recorded[:, :: student.frame_samples, None]
             targets = _blank_in_pauses(targets, spoken)
-        with _hidden_states(student.encoder, settings) as states:
+        with _hidden_states(student.encoder, settings) as student_states:
             log_probs = student(student.features(varied)[:, PRELUDE_SAMPLES // HOP :]).log_probs
 
-        rows, frames, _ = targets.shape
-        lengths, frame_ms = torch.full((rows,), frames), student.config.frame_ms
+        batch_size, frames, _ = targets.shape
+        lengths = torch.full((batch_size,), frames)
+        frame_ms = student.config.frame_ms
         labels = [torch.from_numpy(spikes(best)[0]) for best in targets.argmax(2).cpu().numpy()]
-        counts = torch.tensor([len(label) for label in labels])
+        label_lengths = torch.tensor([len(label) for label in labels])
         ctc = F.ctc_loss(
-            log_probs.transpose(0, 1), torch.cat(labels).to(targets.device), lengths, counts, reduction="sum"
+            log_probs.transpose(0, 1), torch.cat(labels).to(targets.device), lengths, label_lengths, reduction="sum"
         )
         delays = settings.tab_ms // frame_ms, settings.min_delay_ms // frame_ms
         losses = {
             "distill": delayed_kd(log_probs, targets, lengths, *delays, direction=settings.direction),
-            "ctc": ctc / (rows * frames),
+            "ctc": ctc / (batch_size * frames),
         }
         loss = losses["distill"] + settings.ctc_weight * losses["ctc"]
         if settings.hidden_weight:
             errors = [
                 _relative_error(student.chunking.kept(state).float(), target.float(), spoken)
-                for state, target in zip(states, wanted, strict=True)
+                for state, target in zip(student_states, teacher_states, strict=True)
             ]
             losses["hidden"] = torch.stack(errors).mean()
             loss = loss + settings.hidden_weight * losses["hidden"]
@@ -89,7 +95,7 @@ def _lag(student: Tensor, teacher: Tensor) -> Tensor:
 def _blank_in_pauses(log_probs: Tensor, spoken: Tensor) -> Tensor:
     """Whatever the teacher makes of digital silence, nothing was said in it. A token may spill two frames into it."""
     near = F.max_pool1d(spoken.float().mT, 5, 1, 2).mT > 0
-    blank = torch.where(torch.arange(log_probs.shape[2], device=near.device) == BLANK, 0.0, _NEVER)
+    blank = torch.where(torch.arange(log_probs.shape[2], device=near.device) == BLANK, 0.0, _LOG_ZERO)
     return torch.where(near, log_probs, blank)
 
 
@@ -106,7 +112,7 @@ def _relative_error(state: Tensor, target: Tensor, counted: Tensor) -> Tensor:
 
 @contextmanager
 def _hidden_states(encoder: Conformer, settings: ConvertDistill) -> Iterator[list[Tensor]]:
-    """Collects the output of the deepest block that is matched, and of those at even steps before it."""
+    """Collect the output of the deepest block that is matched, and of every `hidden_every`-th block before it."""
     deepest = math.ceil(settings.hidden_depth * len(encoder.blocks))
     states: list[Tensor] = []
     with ExitStack() as hooks:

@@ -25,7 +25,10 @@ from firstword.runtime.errors import FirstwordError
 
 
 def rebuild(source: Path, base: Path, out: Path, export: ConvertExport | None = None) -> None:
-    """`source` is a bundle without its graphs. The lock is held here, as this process may outlive its parent."""
+    """Build the bundle `out` from the adapters in `source` and the weights in `base`, unless it is whole already.
+
+    `source` is a bundle without its graphs. The lock is held here, as this process may outlive its parent.
+    """
     with FileLock(out.with_name(f".{out.name}.lock")):
         if not is_whole(out):
             shutil.rmtree(out, ignore_errors=True)
@@ -35,7 +38,8 @@ def rebuild(source: Path, base: Path, out: Path, export: ConvertExport | None = 
 def _build(source: Path, base: Path, out: Path, export: ConvertExport) -> None:
     manifest = bundle.read_manifest(source, bundle.AsrManifest).model_copy(update={"precision": "int8"})
     assert isinstance(manifest, bundle.ConvertedManifest)
-    offline, adapters = ParakeetTeacher(str(base)).network, read_adapters(source / bundle.ADAPTERS)
+    offline = ParakeetTeacher(str(base)).network
+    adapters = read_adapters(source / bundle.ADAPTERS)
     network = converted_network(offline, chunking_of(manifest), manifest.adapter_rank, adapters)
     with staged(out) as stage:
         write_bundle(stage, network, manifest, export.weight_bits, export.float32)

@@ -19,11 +19,15 @@ WindowMs = Annotated[int, Field(ge=0, le=1280)]
 
 
 class ConvertData(Settings):
+    """The length of a conversion's training excerpts, and the size of its validation set."""
+
     excerpt_s: float = Field(10.24, ge=2, le=60)
     valid_utterances: PositiveInt = 60
 
 
 class ConvertStreaming(Settings):
+    """The converted model's chunk, look-ahead and left context."""
+
     chunk_ms: WindowMs = 160
     lookahead_ms: WindowMs = 160
     left_context_ms: int = Field(5120, le=60_000)
@@ -35,12 +39,16 @@ class ConvertStreaming(Settings):
 
 
 class Adapters(Settings):
+    """What a conversion trains, low-rank adapters or whole matrices, and any earlier model that it starts from."""
+
     kind: Literal["low_rank", "full"] = "low_rank"
     rank: int = Field(32, ge=1, le=256)
     start: str | None = None
 
 
 class ConvertDistill(Settings):
+    """The settings of a conversion's loss: the delays that distillation allows, and the other terms' weights."""
+
     tab_ms: WindowMs = 160
     min_delay_ms: WindowMs = 0
     direction: Direction = "teacher_student"
@@ -56,6 +64,8 @@ class ConvertDistill(Settings):
 
 
 class ConvertExport(Export):
+    """How a converted model's weights are stored, and whether its bundle also gets a float32 graph."""
+
     float32: bool = False
 
 
@@ -90,11 +100,11 @@ class ConvertRecipe(RecipeFile):
 
     @property
     def flush_ms(self) -> int:
-        """The delay that training allows, and 400 ms for a token that comes later still."""
+        """The silence that ends a stream: the delay that training allows, and 400 ms for a token later still."""
         return self.distill.tab_ms + 400
 
     def chunking(self, frame_ms: int) -> Chunking:
-        """Only the teacher knows its frame, so the times are checked against it here."""
+        """The streaming sizes in frames. Only the teacher knows its frame, so the times are checked here."""
         times = {f"streaming.{key}": value for key, value in self.streaming} | {
             "distill.tab_ms": self.distill.tab_ms,
             "distill.min_delay_ms": self.distill.min_delay_ms,

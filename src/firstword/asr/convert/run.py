@@ -46,7 +46,10 @@ _NOISE_HOURS = 2
 def convert(
     job: AsrJob[ConvertRecipe], name: str, noise: Sequence[Path] = (), alignments: Path | None = None
 ) -> Results:
-    """Write `out/model` and `out/report.html`. A stage that is already done is not done again."""
+    """Convert the checkpoint `name`, and evaluate the result on the validation set.
+
+    Write `out/model` and `out/report.html`. A stage that is already done is not done again.
+    """
     valid = list(job.valid)
     if alignments:
         alignments_for(valid, alignments)  # fail now, not after training
@@ -64,7 +67,8 @@ def convert(
         if trained:
             with staged(folder) as stage:
                 stage.mkdir()
-                state, position = _stored(trained[0], job.recipe, stage), trained[1]
+                state = _store_state(trained[0], job.recipe, stage)
+                position = trained[1]
                 del trained
                 gc.collect()
                 _export(job, ParakeetTeacher(name), state, position, stage, outputs)
@@ -74,9 +78,11 @@ def convert(
 
 
 def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | None:
+    """The adapters file that `adapters.start` names, if any, once it is known to fit this run."""
     if recipe.adapters.start is None:
         return None
-    folder, subject = source_folder(recipe.adapters.start), f"adapters.start={recipe.adapters.start}"
+    folder = source_folder(recipe.adapters.start)
+    subject = f"adapters.start={recipe.adapters.start}"
     earlier = bundle.read_manifest(folder, bundle.AsrManifest)
     if not isinstance(earlier, bundle.ConvertedManifest) or not (folder / bundle.ADAPTERS).is_file():
         raise FirstwordError(f"{subject}: not a model that was converted with low-rank adapters")
@@ -97,15 +103,20 @@ def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | N
 def _train(
     job: AsrJob[ConvertRecipe], teacher: ParakeetTeacher, noise: list[Utterance], start: Path | None
 ) -> tuple[StreamingParakeet, Position]:
-    recipe, rng = job.recipe, np.random.default_rng(0)
+    recipe = job.recipe
+    rng = np.random.default_rng(0)
     recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
-    train, state = {each.utterance: each.seconds for each in job.corpus.train}, read_adapters(start) if start else None
+    train = {each.utterance: each.seconds for each in job.corpus.train}
+    state = read_adapters(start) if start else None
     task = ConversionTask(recipe, train, list(job.valid), teacher, recorded + coloured_noises(rng), state)
     return task.student, Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
 
 
-def _stored(student: StreamingParakeet, recipe: ConvertRecipe, stage: Path) -> dict[str, Tensor]:
-    """Low-rank adapters come back as they were stored, so that their file gives this same bundle again."""
+def _store_state(student: StreamingParakeet, recipe: ConvertRecipe, stage: Path) -> dict[str, Tensor]:
+    """The trained state to export. Low-rank adapters are also saved in `stage`.
+
+    Low-rank adapters come back as they were stored, so that their file gives this same bundle again.
+    """
     if recipe.rank is None:
         return student.state_dict()
     save_adapters(student, stage / bundle.ADAPTERS)
@@ -120,7 +131,7 @@ def _export(
     stage: Path,
     outputs: TeacherOutputs,
 ) -> None:
-    """`base` is a fresh float32 copy of the teacher, and becomes the student."""
+    """Write the bundle into `stage`. `base` is a fresh float32 copy of the teacher, and becomes the student."""
     note("merging the adapters, exporting, and checking the export against PyTorch")
     recipe = job.recipe
     network = converted_network(base.network, recipe.chunking(base.network.config.frame_ms), recipe.rank, state)

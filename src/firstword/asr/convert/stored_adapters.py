@@ -15,13 +15,13 @@ from firstword.export.rounding import as_int8
 from firstword.runtime.errors import FirstwordError, first_line
 
 _FORMAT = {"format_version": "1"}
-"""It covers the units in models/adapters.py and the constants of the running norm, which give the numbers meaning."""
+"""It covers the units in adapters.py and the constants of the running norm, which give the numbers meaning."""
 _SCALE = ".scale"
 _SHORTEST_ROW = 256  # shorter rows share one scale
 
 
 def save_adapters(student: nn.Module, path: Path) -> None:
-    """The trained tensors as int8, with a scale for each row; the normalisation's statistics as they are."""
+    """Write the trained tensors as int8, with a scale for each row, and the normalisation's statistics as they are."""
     tensors = dict(student.state_dict())
     for name, parameter in student.named_parameters():
         rows = len(parameter) if parameter[0].numel() >= _SHORTEST_ROW else 1
@@ -31,10 +31,11 @@ def save_adapters(student: nn.Module, path: Path) -> None:
 
 
 def read_adapters(path: Path) -> dict[str, Tensor]:
-    """The state of an adapted network."""
+    """Read what `save_adapters` wrote, as the state dict of an adapted network."""
     try:
         with safetensors.safe_open(path, "pt") as file:
-            stored, tensors = file.metadata(), {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+            stored = file.metadata()
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except (OSError, safetensors.SafetensorError) as error:
         raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error
     if stored != _FORMAT:

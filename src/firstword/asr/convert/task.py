@@ -32,6 +32,8 @@ _STATISTICS_EXCERPTS = 100
 
 
 class ConversionTask:
+    """A conversion as the training loop sees it: the adapted student, its objective, batches and validation."""
+
     def __init__(
         self,
         recipe: ConvertRecipe,
@@ -42,9 +44,14 @@ class ConversionTask:
         start: dict[str, Tensor] | None = None,
     ) -> None:
         """The student shares the matrices of the teacher, which must be `ready`. `start` is an earlier run's state."""
-        self._recipe, self._train, self._valid, self._teacher, self._noises = recipe, train, valid, teacher, noises
+        self._recipe = recipe
+        self._train = train
+        self._valid = valid
+        self._teacher = teacher
+        self._noises = noises
         offline = teacher.network
-        self._speller, self._device = Speller(teacher.tokenizer.tokens), offline.head.weight.device
+        self._speller = Speller(teacher.tokenizer.tokens)
+        self._device = offline.head.weight.device
         torch.manual_seed(recipe.seed)
         self.student = StreamingParakeet.of(offline, recipe.chunking(offline.config.frame_ms))
         adapt(self.student, recipe.rank)
@@ -73,17 +80,20 @@ class ConversionTask:
         self.student.norm.fit(energies, [self._teacher.network.features(clip) for clip in clips])
 
     def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Excerpts]]]:
-        recipe, excerpt_s = self._recipe, self._length / SAMPLE_RATE
-        rows = max(round(recipe.train.batch_seconds / excerpt_s), 1)
+        """Endless (epoch, batch, this process's parts of it), starting at `batch` of `epoch`."""
+        recipe = self._recipe
+        excerpt_s = self._length / SAMPLE_RATE
+        batch_size = max(round(recipe.train.batch_seconds / excerpt_s), 1)
         for current in itertools.count(epoch):
             plan = plan_epoch(self._train, excerpt_s, np.random.default_rng([*self._seed, current]))
             left_out = LeftOut("training", sum(map(len, plan)))
-            for index in range(batch if current == epoch else 0, -(-len(plan) // rows)):
-                members, parts = [plan[(index * rows + row) % len(plan)] for row in range(rows)], []
+            for index in range(batch if current == epoch else 0, -(-len(plan) // batch_size)):
+                members = [plan[(index * batch_size + member) % len(plan)] for member in range(batch_size)]
+                parts = []
                 for part in share.own:
                     rng = np.random.default_rng([*self._seed, current, index, *([part] if part else [])])
-                    made = [self._excerpt(spans, rng, left_out) for spans in members[part :: share.parts]]
-                    if columns := list(zip(*filter(None, made), strict=True)):
+                    excerpts = [self._excerpt(spans, rng, left_out) for spans in members[part :: share.parts]]
+                    if columns := list(zip(*filter(None, excerpts), strict=True)):
                         parts.append(Excerpts(*(torch.from_numpy(np.stack(column)) for column in columns)))
                 left_out.report()
                 yield current, index, parts
@@ -106,7 +116,8 @@ class ConversionTask:
 
     def validate(self) -> dict[str, float]:
         """The word error rate of greedy search, against the transcripts or else the teacher's output."""
-        flush, hypotheses = self._recipe.flush_ms * SAMPLE_RATE // 1000, []
+        flush = self._recipe.flush_ms * SAMPLE_RATE // 1000
+        hypotheses = []
         for samples in self._valid_audio:
             # Whole seconds, as PyTorch compiles its CPU kernels for each shape.
             clip = np.pad(samples, (0, flush + -(len(samples) + flush) % SAMPLE_RATE))

@@ -24,7 +24,7 @@ _STREAMS = 32
 def stream_words(
     model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False, **options: Any
 ) -> list[list[Word]]:
-    """Each utterance as a stream of its own, opened with `options`."""
+    """The words that the runtime gives for each utterance, as a stream of its own opened with `options`."""
     words: list[list[Word]] = []
     groups = [utterances[first : first + _STREAMS] for first in range(0, len(utterances), _STREAMS)]
     for group in track(groups, f"decoding, {model.precision}, {'rescored' if rescore else 'live'}"):
@@ -33,19 +33,28 @@ def stream_words(
         longest_first = sorted(range(len(audio)), key=lambda index: -len(audio[index]))
         opened = {index: model.stream(rescore=rescore, count_flush=True, **options) for index in longest_first}
         streams = [opened[index] for index in range(len(audio))]
-        for during, after in zip(model.accept_many(streams, audio), model.finish_many(streams), strict=True):
-            words.append([word for event in during + after if isinstance(event, Final) for word in event.words])
+        for accept_events, finish_events in zip(
+            model.accept_many(streams, audio), model.finish_many(streams), strict=True
+        ):
+            words.append(
+                [word for event in accept_events + finish_events if isinstance(event, Final) for word in event.words]
+            )
     return words
 
 
 def teacher_words(outputs: TeacherOutputs, utterances: Sequence[Utterance]) -> list[list[Word]]:
-    """Greedy search. An offline model emits nothing until the end, so `emitted_at` here is its last spike's time."""
-    speller, frame_s = Speller(outputs.teacher.tokenizer.tokens), outputs.teacher.frame_samples / SAMPLE_RATE
+    """The teacher's words for each utterance, by greedy search.
+
+    An offline model emits nothing until the end, so `emitted_at` here is the end of the word's last spike.
+    """
+    speller = Speller(outputs.teacher.tokenizer.tokens)
+    frame_s = outputs.teacher.frame_samples / SAMPLE_RATE
     words = []
     for utterance in track(utterances, "decoding, teacher"):
         posteriors = outputs(utterance.load())
         tokens, frames, _ = spikes(posteriors.best())
-        starts, confidences = (frames * frame_s).tolist(), np.exp(posteriors.log_probs.numpy().max(1)[frames]).tolist()
+        starts = (frames * frame_s).tolist()
+        confidences = np.exp(posteriors.log_probs.numpy().max(1)[frames]).tolist()
         ends = [start + frame_s for start in starts]
         words.append(
             [

@@ -1,4 +1,4 @@
-"""How long after a word's end it came out."""
+"""Emission delay: how long after a word's end it came out."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from firstword.runtime.events import Word
 
 @dataclass
 class Delays:
-    """Milliseconds, for correctly recognised words only. Any may be negative."""
+    """The emission delays of correctly recognised words, in milliseconds. Any may be negative."""
 
     words: list[float] = field(default_factory=list)
     """What a user sees: chunk waiting and look-ahead included."""
@@ -26,7 +26,11 @@ class Delays:
     """LTD: likewise for its last word."""
 
     def summary(self) -> dict[str, Any]:
-        return {"word_delay_ms": _spread(self.words), "ftd_ms": _spread(self.first), "ltd_ms": _spread(self.last)}
+        return {
+            "word_delay_ms": _summarise(self.words),
+            "ftd_ms": _summarise(self.first),
+            "ltd_ms": _summarise(self.last),
+        }
 
 
 def measure_delays(
@@ -34,16 +38,17 @@ def measure_delays(
 ) -> Delays:
     delays = Delays()
     for reference, words in zip(references, hypotheses, strict=True):
-        heard = word_ends(words)
+        recognised = word_ends(words)
         first = next((index for index, end in enumerate(reference) if end.end_s is not None), None)
-        for chunk in align([end.word for end in reference], [end.word for end in heard]):
-            if chunk.type != "equal":
+        for run in align([end.word for end in reference], [end.word for end in recognised]):
+            if run.type != "equal":
                 continue
-            for index, (_, emitted_s) in enumerate(heard[chunk.hyp_start_idx : chunk.hyp_end_idx], chunk.ref_start_idx):
+            for index, (_, emitted_s) in enumerate(recognised[run.hyp_start_idx : run.hyp_end_idx], run.ref_start_idx):
                 end_s = reference[index].end_s
                 if end_s is None or emitted_s is None:
                     continue
-                delays.words.append(delay_ms := 1000 * (emitted_s - end_s))
+                delay_ms = 1000 * (emitted_s - end_s)
+                delays.words.append(delay_ms)
                 if index == first:
                     delays.first.append(delay_ms - lookahead_ms)
                 if index == len(reference) - 1:
@@ -56,7 +61,7 @@ def word_ends(words: Sequence[Word]) -> list[WordEnd]:
     return [WordEnd(part, word.emitted_at) for word in words for part in split_words(word.text)]
 
 
-def _spread(delays_ms: list[float]) -> dict[str, float] | None:
+def _summarise(delays_ms: list[float]) -> dict[str, float] | None:
     if not delays_ms:
         return None
     p50, p90 = np.percentile(delays_ms, [50, 90]).round(1).tolist()

@@ -16,6 +16,8 @@ from firstword.runtime.samples import SAMPLE_RATE, Samples
 
 
 class Posteriorgram(NamedTuple):
+    """One model's CTC output for a clip, (T, C), with what is needed to plot it."""
+
     name: str
     log_probs: NDArray[np.float32]
     frame_s: float
@@ -37,23 +39,25 @@ def delay_histogram(delays_ms: dict[str, list[float]]) -> str:
 
 
 def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -> str:
+    """A figure of each model's CTC spikes over the clip's spectrogram, ready to embed in a page."""
     figure = Figure(figsize=(10, 0.5 + 2 * len(models)), layout="constrained")
     seconds = max(len(model.log_probs) * model.frame_s for model in models)
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200), 400)[::80]
-    decibels = 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(400))).T + 1e-6)
+    segments = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200), 400)[::80]
+    decibels = 20 * np.log10(np.abs(np.fft.rfft(segments * np.hanning(400))).T + 1e-6)
     extent = (0, len(samples) / SAMPLE_RATE, 0, SAMPLE_RATE / 2000)
     for axes, model in zip(figure.subplots(len(models), sharex=True, squeeze=False)[:, 0], models, strict=True):
         axes.imshow(
             decibels, "Greys", origin="lower", aspect="auto", extent=extent, vmin=decibels.max() - 70, alpha=0.6
         )
         axes.set(ylabel="kHz", xlim=(0, seconds), ylim=(0, 9.2))
-        above, colour = axes.twinx(), COLOURS[model.name]
+        spike_axes = axes.twinx()
+        colour = COLOURS[model.name]
         centres = (np.arange(len(model.log_probs)) + 0.5) * model.frame_s
-        above.bar(centres, 1 - np.exp(model.log_probs[:, BLANK]), model.frame_s * 0.6, color=colour, alpha=0.7)
-        above.set(ylabel=f"{model.name}: 1 - P(blank)", ylim=(0, 1.15))
+        spike_axes.bar(centres, 1 - np.exp(model.log_probs[:, BLANK]), model.frame_s * 0.6, color=colour, alpha=0.7)
+        spike_axes.set(ylabel=f"{model.name}: 1 - P(blank)", ylim=(0, 1.15))
         for token, frame, _ in zip(*spikes(model.log_probs.argmax(1)), strict=True):
             text = model.tokens[token].replace(WORD_MARK, "_")
             if all(char < "\u2e80" for char in text):  # the bundled font has no Chinese; the caption has the text
-                above.text(centres[frame], 1.03, text, color=colour, ha="center", fontsize=8, parse_math=False)
+                spike_axes.text(centres[frame], 1.03, text, color=colour, ha="center", fontsize=8, parse_math=False)
     axes.set_xlabel("seconds")
     return embedded(figure)

@@ -24,7 +24,8 @@ _SPIKE_SECONDS = 5
 
 
 def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, title: str) -> None:
-    manifest, curves = results.model.manifest, read_extra(results.model.folder / bundle.CURVES)
+    manifest = results.model.manifest
+    curves = read_extra(results.model.folder / bundle.CURVES)
     scores = {"student": results.live, "teacher": results.teacher}
     delays = {name: score.delays.words for name, score in scores.items() if score and score.delays.words}
     errors = results.live.words.edits.sum(1)
@@ -44,31 +45,35 @@ def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, t
         curves=curves and training_curves(curves, "training loss per frame", *error_axes),
         spikes=_spike_plot(results, typical, teacher),
         typical=typical,
-        worst=[(index, _marked(results.references[index], results.live.texts[index])) for index in worst],
+        worst=[(index, _mark_errors(results.references[index], results.live.texts[index])) for index in worst],
     )
 
 
 def _spike_plot(results: Results, index: int, teacher: TeacherOutputs | None) -> str:
-    model, clip = results.model, results.utterances[index].load()
+    model = results.model
+    clip = results.utterances[index].load()
     shown = clip.samples[: _SPIKE_SECONDS * SAMPLE_RATE]
-    heard = np.pad(clip.samples, (0, model.manifest.flush_samples + 1))[: len(shown) + model.manifest.flush_samples + 1]
-    log_probs = model.engine.run_clips(heard[None])[0][0]
+    flushed = np.pad(clip.samples, (0, model.manifest.flush_samples + 1))[
+        : len(shown) + model.manifest.flush_samples + 1
+    ]
+    log_probs = model.engine.run_clips(flushed[None])[0][0]
     models = [plots.Posteriorgram("student", log_probs, model.manifest.timing.frame_ms / 1000, model.manifest.tokens)]
     if teacher:
-        tokens, step = teacher.teacher.tokenizer.tokens, teacher.teacher.frame_samples
-        taught = teacher(clip).dense(len(tokens)).numpy()[: len(heard) // step]
-        models.insert(0, plots.Posteriorgram("teacher", taught, step / SAMPLE_RATE, tokens))
-    return plots.spikes_over_spectrogram(clip.samples[: len(heard)], models)
+        tokens = teacher.teacher.tokenizer.tokens
+        frame_samples = teacher.teacher.frame_samples
+        teacher_log_probs = teacher(clip).dense(len(tokens)).numpy()[: len(flushed) // frame_samples]
+        models.insert(0, plots.Posteriorgram("teacher", teacher_log_probs, frame_samples / SAMPLE_RATE, tokens))
+    return plots.spikes_over_spectrogram(clip.samples[: len(flushed)], models)
 
 
-def _marked(reference: str, hypothesis: str) -> list[tuple[bool, str, str]]:
+def _mark_errors(reference: str, hypothesis: str) -> list[tuple[bool, str, str]]:
     """Runs of (correct, reference words, recognised words)."""
-    said, heard = split_words(reference), split_words(hypothesis)
+    reference_words, hypothesis_words = split_words(reference), split_words(hypothesis)
     return [
         (
-            chunk.type == "equal",
-            " ".join(said[chunk.ref_start_idx : chunk.ref_end_idx]),
-            " ".join(heard[chunk.hyp_start_idx : chunk.hyp_end_idx]),
+            run.type == "equal",
+            " ".join(reference_words[run.ref_start_idx : run.ref_end_idx]),
+            " ".join(hypothesis_words[run.hyp_start_idx : run.hyp_end_idx]),
         )
-        for chunk in align(said, heard)
+        for run in align(reference_words, hypothesis_words)
     ]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Score:
-    """One way of decoding."""
+    """The texts, errors and delays of one way of decoding: live, rescored or the teacher's."""
 
     texts: list[str]
     words: Errors
@@ -39,6 +39,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Results:
+    """A recogniser's scores on a corpus, and what they were measured against."""
+
     model: Recognizer
     utterances: Sequence[Utterance]
     references: list[str]
@@ -78,10 +80,10 @@ def evaluate(
     ends = alignments_for(utterances, alignments) if alignments else None
     source = "teacher alignments" if alignments and is_by_teacher(alignments) else "alignments"
     live = stream_words(model, utterances)
-    taught = teacher_words(teacher, utterances) if teacher else []
-    references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(taught)
+    from_teacher = teacher_words(teacher, utterances) if teacher else []
+    references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(from_teacher)
     if teacher and not alignments:
-        ends = [word_ends(words) for words in taught]
+        ends = [word_ends(words) for words in from_teacher]
 
     rescored = stream_words(model, utterances, rescore=True) if rescore and model.manifest.rescoring else []
     return Results(
@@ -92,8 +94,8 @@ def evaluate(
         time_source=source if alignments else "teacher" if teacher else None,
         live=scored(references, live, ends, model.manifest.lookahead_ms),
         rescored=scored(references, rescored, ends, model.manifest.lookahead_ms) if rescored else None,
-        teacher=scored(references, taught, ends if alignments else None, 0.0)
-        if taught and (transcribed or alignments)
+        teacher=scored(references, from_teacher, ends if alignments else None, 0.0)
+        if from_teacher and (transcribed or alignments)
         else None,
     )
 
@@ -101,7 +103,9 @@ def evaluate(
 def scored(
     references: list[str], words: list[list[Word]], ends: list[list[WordEnd]] | None, lookahead_ms: float
 ) -> Score:
-    texts, delays = _texts(words), measure_delays(ends, words, lookahead_ms) if ends else Delays()
+    """Score recognised words against the references, and time them against the word `ends`, if there are any."""
+    texts = _texts(words)
+    delays = measure_delays(ends, words, lookahead_ms) if ends else Delays()
     return Score(texts, word_errors(references, texts), character_errors(references, texts), delays)
 
 

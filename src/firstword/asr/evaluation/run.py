@@ -19,17 +19,19 @@ if TYPE_CHECKING:
 def evaluate_corpus(
     model: Recognizer, data: Path, alignments: Path | None, teacher_name: str | None, report: Path | None
 ) -> Results:
+    """Score `model` on the corpus at `data`. With no teacher named, a report uses the one in the model's run folder."""
     check_report_path(report)
     utterances = read_corpus(data, "test")
     own_teacher = model.folder.resolve().parent / "teacher"
-    teacher, taught_by = None, model.manifest.made.get("teacher") or {}
+    teacher = None
+    recorded_teacher = model.manifest.made.get("teacher") or {}
     if teacher_name:
         teacher = _live_outputs(teacher_name)
     elif report and own_teacher.is_dir():
         found = _live_outputs(own_teacher)
         teacher = found if found.teacher.fingerprint == model.manifest.teacher_fingerprint else None
-    if report and teacher is None and taught_by:
-        note(f"the report leaves out the teacher, {taught_by.get('name')}; name it with --teacher")
+    if report and teacher is None and recorded_teacher:
+        note(f"the report leaves out the teacher, {recorded_teacher.get('name')}; name it with --teacher")
     results = evaluate(model, utterances, alignments, teacher)
     if report:
         write_report(report, results, teacher, f"Results on {data.resolve().name}")

@@ -18,6 +18,8 @@ _KINDS = ("substitute", "delete", "insert")
 
 @dataclass(frozen=True)
 class Errors:
+    """Each utterance's edit counts, in words or in characters, from which an error rate follows."""
+
     edits: NDArray[np.int64]
     """(utterances, 3): substitutions, deletions, insertions."""
     lengths: NDArray[np.int64]
@@ -28,6 +30,7 @@ class Errors:
         return float(self.edits.sum() / max(self.lengths.sum(), 1))
 
     def interval(self) -> tuple[float, float]:
+        """The rate's 95% bootstrap interval."""
         return _bootstrap(self.edits.sum(1), self.lengths)
 
     def details(self) -> dict[str, Any]:
@@ -47,24 +50,25 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[jiwer.Ali
 
 
 def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> Errors:
-    """A Chinese character counts as a word."""
-    return _count([align(split_words(r), split_words(h)) for r, h in zip(references, hypotheses, strict=True)])
+    """The edits behind the word error rate. A Chinese character counts as a word."""
+    return _count_edits([align(split_words(r), split_words(h)) for r, h in zip(references, hypotheses, strict=True)])
 
 
 def character_errors(references: Sequence[str], hypotheses: Sequence[str]) -> Errors:
-    """A space counts as a character, except between two Chinese ones."""
+    """The edits behind the character error rate. A space counts, except between two Chinese characters."""
     pairs = zip(references, hypotheses, strict=True)
-    return _count([jiwer.process_characters(normalise(r), normalise(h)).alignments[0] for r, h in pairs])
+    return _count_edits([jiwer.process_characters(normalise(r), normalise(h)).alignments[0] for r, h in pairs])
 
 
-def _count(alignments: list[list[jiwer.AlignmentChunk]]) -> Errors:
-    edits, lengths = np.zeros((len(alignments), 3), np.int64), np.zeros(len(alignments), np.int64)
-    for row, chunks in enumerate(alignments):
-        for chunk in chunks:
-            length = chunk.ref_end_idx - chunk.ref_start_idx
+def _count_edits(alignments: list[list[jiwer.AlignmentChunk]]) -> Errors:
+    edits = np.zeros((len(alignments), 3), np.int64)
+    lengths = np.zeros(len(alignments), np.int64)
+    for row, runs in enumerate(alignments):
+        for run in runs:
+            length = run.ref_end_idx - run.ref_start_idx
             lengths[row] += length
-            if chunk.type in _KINDS:
-                edits[row, _KINDS.index(chunk.type)] += max(length, chunk.hyp_end_idx - chunk.hyp_start_idx)
+            if run.type in _KINDS:
+                edits[row, _KINDS.index(run.type)] += max(length, run.hyp_end_idx - run.hyp_start_idx)
     return Errors(edits, lengths)
 
 

@@ -12,7 +12,7 @@ Table = list[list[str]]
 
 def accuracy_table(results: Results) -> Table:
     rows = [["", "WER", "95% interval", "sub / del / ins", "CER", "95% interval"]]
-    for name, score in _named(results):
+    for name, score in _named_scores(results):
         edits = " / ".join(map(str, score.words.edits.sum(0)))
         wer, cer = (
             [f"{e.rate:.1%}", "{:.1%} to {:.1%}".format(*e.interval())] for e in (score.words, score.characters)
@@ -22,10 +22,10 @@ def accuracy_table(results: Results) -> Table:
 
 
 def delay_table(results: Results) -> Table:
-    """Empty when there was nothing to measure delay against."""
+    """The delay percentiles of each way of decoding. Empty when there was nothing to measure delay against."""
     rows = [
         [name, *map(_percentiles, score.delays.summary().values()), str(len(score.delays.words))]
-        for name, score in _named(results)
+        for name, score in _named_scores(results)
         if score.delays.words
     ]
     return [["", "word delay", "FTD", "LTD", "words timed"], *rows] if rows else []
@@ -45,7 +45,7 @@ def delay_caption(results: Results) -> str:
     return f"Delay in ms {against}, P50 / P90, over correct words"
 
 
-def _named(results: Results) -> list[tuple[str, Score]]:
+def _named_scores(results: Results) -> list[tuple[str, Score]]:
     scores = {"live": results.live, "rescored": results.rescored, "teacher": results.teacher}
     return [(name, score) for name, score in scores.items() if score]
 

@@ -34,8 +34,8 @@ def write_bundle(
     _write_int8(folder, network, manifest, weight_bits or default_weight_bits(manifest.parameters))
     if float32:
         name = bundle.ENCODERS["float32"]
-        beside = None if isinstance(network, Network) else f"{name}.data"  # a converted model may pass ONNX's 2 GB
-        ir.save(step_graph(lowered(network, chunking_of(manifest)), manifest), folder / name, external_data=beside)
+        data_file = None if isinstance(network, Network) else f"{name}.data"  # a converted model may pass ONNX's 2 GB
+        ir.save(step_graph(lowered(network, chunking_of(manifest)), manifest), folder / name, external_data=data_file)
     if isinstance(network, Network):
         save_network(network, folder / bundle.WEIGHTS)
         if network.decoder is not None:
@@ -45,20 +45,21 @@ def write_bundle(
 
 
 def _write_int8(folder: Path, network: Recogniser, manifest: bundle.AsrManifest, weight_bits: WeightBits) -> None:
-    """One set of whole numbers, for the graph and the compiled engine alike."""
-    step, packed = lowered(network, chunking_of(manifest), weight_bits), folder / bundle.PACKED
-    write_packed(packed, {name: tensor.numpy() for name, tensor in packed_tensors(step).items()}, weight_bits)
-    save_sharing(step_graph(step, manifest), folder / bundle.ENCODERS["int8"], packed)
-    if not isinstance(step, Network):
-        ir.save(front_graph(step, manifest), folder / bundle.FRONT)
+    """Write the packed weights and the int8 graph, which shares them with the compiled engine."""
+    quantised = lowered(network, chunking_of(manifest), weight_bits)
+    packed = folder / bundle.PACKED
+    write_packed(packed, {name: tensor.numpy() for name, tensor in packed_tensors(quantised).items()}, weight_bits)
+    save_sharing(step_graph(quantised, manifest), folder / bundle.ENCODERS["int8"], packed)
+    if not isinstance(quantised, Network):
+        ir.save(front_graph(quantised, manifest), folder / bundle.FRONT)
 
 
 def write_rechunked(folder: Path, source: Path, chunk_ms: int, weight_bits: WeightBits | None) -> None:
     """As `write_bundle`, with the weights of the bundle `source`, for another chunk."""
-    own = bundle.read_manifest(source, bundle.AsrManifest)
-    assert isinstance(own, bundle.StudentManifest)
-    network = load_network(own.network, source / bundle.WEIGHTS)
-    timing = own.timing.model_copy(update={"chunk_ms": chunk_ms})
-    made = {key: value for key, value in own.made.items() if key != "precisions"}
-    manifest = own.model_copy(update={"timing": timing, "made": made, "precision": "int8"})
+    original = bundle.read_manifest(source, bundle.AsrManifest)
+    assert isinstance(original, bundle.StudentManifest)
+    network = load_network(original.network, source / bundle.WEIGHTS)
+    timing = original.timing.model_copy(update={"chunk_ms": chunk_ms})
+    made = {key: value for key, value in original.made.items() if key != "precisions"}
+    manifest = original.model_copy(update={"timing": timing, "made": made, "precision": "int8"})
     write_bundle(folder, network, manifest, weight_bits)

@@ -51,13 +51,15 @@ class PatchProduct(nn.Module):
     def __init__(self, convolution: nn.Conv2d, make_product: MakeProduct, grouped: bool = False) -> None:
         super().__init__()
         assert convolution.bias is not None
-        self.kernel, self.stride, self.grouped = convolution.kernel_size[0], convolution.stride[0], grouped
+        self.kernel = convolution.kernel_size[0]
+        self.stride = convolution.stride[0]
+        self.grouped = grouped
         self.product = make_product(self._flat(convolution.weight.permute(0, 2, 3, 1).flatten(2)), convolution.bias)
 
     def forward(self, image: Tensor) -> Tensor:
         batch, channels, height, width = image.shape
-        places = torch.arange(height * width).view(height, width)
-        patches = places.unfold(0, self.kernel, self.stride).unfold(1, self.kernel, self.stride)
+        pixel_indices = torch.arange(height * width).view(height, width)
+        patches = pixel_indices.unfold(0, self.kernel, self.stride).unfold(1, self.kernel, self.stride)
         rows, columns = patches.shape[:2]
         pixels = image.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, patches.flatten())
         pixels = self._flat(pixels.view(batch, rows * columns, self.kernel, self.kernel * channels))
@@ -90,7 +92,7 @@ class TapSum(nn.Module):
 
 
 class Table(nn.Module):
-    """The projected positions, which are the same at every step."""
+    """A constant in place of the projection of the positions, which are the same at every step."""
 
     def __init__(self, table: Tensor) -> None:
         super().__init__()
@@ -101,13 +103,13 @@ class Table(nn.Module):
 
 
 class RunFraming(nn.Module):
-    """Copies samples in runs. ONNX Runtime's Gather would take them one by one."""
+    """`Framing` that copies samples in runs. ONNX Runtime's Gather would take them one by one."""
 
     def forward(self, samples: Tensor) -> Tensor:
         run = math.gcd(WINDOW, HOP)
         runs = samples[:, : samples.shape[1] // run * run].unflatten(1, (-1, run))
-        places = torch.arange(runs.shape[1]).unfold(0, WINDOW // run, HOP // run)
-        return runs.index_select(1, places.flatten()).view(samples.shape[0], len(places), WINDOW)
+        run_indices = torch.arange(runs.shape[1]).unfold(0, WINDOW // run, HOP // run)
+        return runs.index_select(1, run_indices.flatten()).view(samples.shape[0], len(run_indices), WINDOW)
 
 
 class SpectrumProduct(nn.Module):

@@ -11,22 +11,22 @@ from firstword.runtime.packed import HEAD, FrontName, Part
 
 
 def packed_tensors(step: Network | StreamingParakeet) -> dict[str, Tensor]:
-    """Of a network that was lowered to int8."""
+    """The tensors to pack, by their stored names, of a network that was lowered to int8."""
     tensors = step.encoder.state_dict(prefix="encoder.") | step.head.state_dict(prefix=f"{HEAD}.")
     return tensors | _front_tensors(step) if isinstance(step, Network) else tensors
 
 
-def _front_tensors(step: Network) -> dict[str, Tensor]:
-    """As `runtime.compiled.filterbank.Front` describes them."""
-    layers = step.subsampling
+def _front_tensors(network: Network) -> dict[str, Tensor]:
+    """A new student's front end, as `runtime.engines.compiled.filterbank.Front` describes it."""
+    layers = network.subsampling
     first = layers.get_submodule("first.product").state_dict()
     tensors: dict[str, Tensor] = {
-        FrontName.MEL_WEIGHTS: step.filterbank.mel_weights,
-        FrontName.NORM: torch.stack([step.norm.mean, step.norm.scale]),
+        FrontName.MEL_WEIGHTS: network.filterbank.mel_weights,
+        FrontName.NORM: torch.stack([network.norm.mean, network.norm.scale]),
         FrontName.FIRST: torch.cat([first["matrix"], first["bias"][None]]),
         **layers.get_submodule("second.product").state_dict(prefix=f"{FrontName.SECOND}."),
         **layers.project.state_dict(prefix=f"{FrontName.PROJECT}."),
     }
     for name in f"{FrontName.PROJECT}.{Part.SCALES}", f"{FrontName.PROJECT}.{Part.BIAS}":
-        tensors[name] = tensors[name] * step.config.encoder.width**0.5  # the gain that `Network.forward` applies
+        tensors[name] = tensors[name] * network.config.encoder.width**0.5  # the gain that `Network.forward` applies
     return tensors

@@ -18,7 +18,7 @@ from firstword.runtime.asr.recognizer import open_engine
 
 @torch.no_grad()
 def check_bundle(folder: Path, network: Network | StreamingParakeet) -> None:
-    """Chained steps, alone and in a batch of three, against the masked pass that training ran."""
+    """Check the bundle's chained steps, alone and in a batch of three, against the masked pass that training ran."""
     manifest = bundle.read_manifest(folder, bundle.AsrManifest)
     chunking = chunking_of(manifest)
     if isinstance(network, Network):

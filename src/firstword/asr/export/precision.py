@@ -15,12 +15,14 @@ from firstword.runtime.bundle import ENCODERS, Precision, read_manifest, write_m
 
 Measured = dict[Precision, dict[str, float]]
 
-_ALLOWED_POINTS, _ALLOWED_SHARE = 0.005, 0.05
+_ALLOWED_POINTS = 0.005
+_ALLOWED_SHARE = 0.05
 
 
 def record_precisions(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs | None) -> None:
-    """In the manifest of a bundle that is being made."""
-    manifest, measured = read_manifest(folder), _measure(folder, valid, teacher)
+    """Write each precision's errors and speed, and the default chosen, to the manifest of a bundle being made."""
+    manifest = read_manifest(folder)
+    measured = _measure(folder, valid, teacher)
     chosen = {"precision": choose_precision(measured), "made": manifest.made | {"precisions": measured}}
     write_manifest(folder, manifest.model_copy(update=chosen))
 
@@ -32,14 +34,17 @@ def _measure(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs |
     for precision in ENCODERS:
         model = Recognizer(folder, precision=precision)
         live = evaluate(model, valid, teacher=teacher, rescore=False).live
-        one, many = (measure_speed(model, streams, steps=50).step_ms_p50 for streams in (1, 32))
+        one_stream_ms, many_streams_ms = (measure_speed(model, streams, steps=50).step_ms_p50 for streams in (1, 32))
         measured[precision] = {
             "wer": live.words.rate,
             "cer": live.characters.rate,
-            "step_ms_1": one,
-            "step_ms_32": many,
+            "step_ms_1": one_stream_ms,
+            "step_ms_32": many_streams_ms,
         }
-        note(f"{precision}: validation WER {live.words.rate:.1%}; a step takes {one:.2f} ms, {many:.2f} for 32 streams")
+        note(
+            f"{precision}: validation WER {live.words.rate:.1%}; "
+            f"a step takes {one_stream_ms:.2f} ms, {many_streams_ms:.2f} for 32 streams"
+        )
     return measured
 
 

@@ -12,7 +12,9 @@ HIDDEN = -1e4
 
 
 class Chunking(NamedTuple):
-    """A frame sees its own chunk, `left_frames` before that chunk, and `lookahead_frames` after it.
+    """The sizes, in frames, that limit what a streaming encoder's attention sees.
+
+    A frame sees its own chunk, `left_frames` before that chunk, and `lookahead_frames` after it.
 
     A chunk and its look-ahead make a window, and every layer runs the whole window. Only the chunk is kept and
     remembered, so the look-ahead does not add up over the layers.
@@ -27,13 +29,13 @@ class Chunking(NamedTuple):
         return self.chunk_frames + self.lookahead_frames
 
     def spread(self, frames: Tensor) -> Tensor:
-        """(B, whole chunks and one look-ahead, ...) to their windows, end to end."""
+        """Cut (B, whole chunks and one look-ahead, ...) into its windows, which are laid end to end."""
         if not self.lookahead_frames or frames.shape[1] == self.window_frames:
             return frames
         return frames.unfold(1, self.window_frames, self.chunk_frames).movedim(-1, 2).flatten(1, 2)
 
     def kept(self, rows: Tensor, axis: int = 1) -> Tensor:
-        """The chunks of windows that lie end to end."""
+        """Drop the look-ahead from windows that lie end to end, which leaves their chunks."""
         if not self.lookahead_frames:
             return rows
         if rows.shape[axis] == self.window_frames:
@@ -43,7 +45,7 @@ class Chunking(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """How queries stand to keys. It is worked out once a pass, and every block shares it."""
+    """The attention mask and relative positions of one pass. They are worked out once, and every block shares them."""
 
     mask: Tensor
     """(B, 1, T, K): 0 where a key is seen, else HIDDEN."""
@@ -60,7 +62,9 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 
 
 def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages: Tensor | None) -> Layout:
-    """The keys are a stream's L remembered frames, if any, and then the T new ones.
+    """Work out which keys each query sees, and how far away they are.
+
+    The keys are a stream's L remembered frames, if any, and then the T new ones.
 
     Args:
         frames: (B, T, width), starting at a chunk's edge; with look-ahead, windows end to end.
@@ -69,23 +73,28 @@ def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages
         ages: (B, L), how many frames before the first new one each remembered frame lies; 0 if there is none.
     """
     _, count, width = frames.shape
-    chunk, left, ahead = chunking or Chunking(count, 0)
-    rows = torch.arange(count, device=frames.device)
-    chunk_start, place = rows // (chunk + ahead) * chunk, rows % (chunk + ahead)
+    chunk, left, lookahead = chunking or Chunking(count, 0)
+    indices = torch.arange(count, device=frames.device)
+    chunk_start = indices // (chunk + lookahead) * chunk
+    place = indices % (chunk + lookahead)
     query = chunk_start + place
     key = query[None]
-    own, kept = chunk_start[:, None] == chunk_start, place < chunk
+    same_window = chunk_start[:, None] == chunk_start
+    in_chunk = place < chunk
     exists = torch.ones_like(key, dtype=torch.bool) if real is None else real
     if ages is not None:
         key = torch.cat([-ages, key.expand(ages.shape[0], -1)], 1)
         exists = torch.cat([ages > 0, exists.expand(ages.shape[0], -1)], 1)
-        own = torch.cat([own.new_zeros(count, ages.shape[1]), own], 1)
-        kept = torch.cat([kept.new_ones(ages.shape[1]), kept])
-    key, exists, query, chunk_start = key[:, None, None], exists[:, None, None], query[:, None], chunk_start[:, None]
-    seen = exists & (own | kept & (key >= chunk_start - left) & (key < chunk_start))
-    nearest, farthest = 1 - chunk - ahead, left + chunk + ahead - 1
+        same_window = torch.cat([same_window.new_zeros(count, ages.shape[1]), same_window], 1)
+        in_chunk = torch.cat([in_chunk.new_ones(ages.shape[1]), in_chunk])
+    key = key[:, None, None]
+    exists = exists[:, None, None]
+    query = query[:, None]
+    chunk_start = chunk_start[:, None]
+    visible = exists & (same_window | in_chunk & (key >= chunk_start - left) & (key < chunk_start))
+    nearest, farthest = 1 - chunk - lookahead, left + chunk + lookahead - 1
     return Layout(
-        torch.where(seen, 0.0, HIDDEN),
+        torch.where(visible, 0.0, HIDDEN),
         (query - key).clamp(nearest, farthest) - nearest,
         sinusoids(torch.arange(nearest, farthest + 1, device=frames.device), width),
     )
@@ -108,6 +117,8 @@ class RelativePositions(nn.Module):
 
 
 class SelfAttention(nn.Module):
+    """Multi-head self-attention with relative positions, over new frames and a cache of keys and values."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads

@@ -33,7 +33,8 @@ class EncoderState(NamedTuple):
 
     def after(self, added: list[BlockState]) -> EncoderState:
         """The state once the frames that gave `added` have passed, oldest slot first."""
-        count, slots = added[0].keys.shape[2], self.ages.shape[1]
+        count = added[0].keys.shape[2]
+        slots = self.ages.shape[1]
         newest = torch.arange(count, 0, -1, device=self.ages.device).expand(self.ages.shape[0], -1)
         ages = torch.cat([torch.where(self.ages > 0, self.ages + count, 0), newest], 1)[:, -slots:]
         blocks = [
@@ -48,7 +49,10 @@ class EncoderState(NamedTuple):
 
 
 class Dropout(nn.Dropout):
-    """Takes four masks from each random number: on a CPU, nn.Dropout's draws cost a tenth of a small model's step."""
+    """Dropout that is cheaper on a CPU: it takes four mask values from each random number.
+
+    There, nn.Dropout's draws cost a tenth of a small model's training step.
+    """
 
     def forward(self, frames: Tensor) -> Tensor:
         if not (self.training and self.p and frames.is_cpu):
@@ -74,8 +78,10 @@ _NORMS = {"layer": nn.LayerNorm, "frozen_batch": FrozenBatchNorm, "none": nn.Ide
 
 
 class WindowTaps(nn.Module):
-    """A depthwise convolution with a kernel for each place in a window, as each place sees a different share of the
-    future: (B, history + window, width) to (B, window, width)."""
+    """A depthwise convolution with a kernel for each place in a window.
+
+    Each place sees a different share of the future. (B, history + window, width) to (B, window, width).
+    """
 
     def __init__(self, width: int, history: int, window: int) -> None:
         super().__init__()
@@ -89,6 +95,8 @@ class WindowTaps(nn.Module):
 
 
 class Convolution(nn.Module):
+    """The Conformer's convolution module: a gated linear unit, a depthwise convolution, a norm and a projection."""
+
     depthwise: nn.Module
 
     def __init__(self, config: EncoderConfig, windows: Chunking | None = None) -> None:
@@ -105,23 +113,26 @@ class Convolution(nn.Module):
         self.output = nn.Linear(config.width, config.width)
 
     def forward(self, frames: Tensor, real: Tensor | None, past: Tensor | None) -> tuple[Tensor, Tensor]:
+        """(B, T, width) to the same, and the history that is the next call's `past`. `real` is false over padding."""
         gated = F.glu(self.expand(frames))
         if self.future and real is not None:
             gated = gated * real[..., None]
         kept = self.windows.kept(gated) if self.windows else gated
-        seen = F.pad(kept, (0, 0, self.history, 0)) if past is None else torch.cat([past, kept], 1)
+        with_history = F.pad(kept, (0, 0, self.history, 0)) if past is None else torch.cat([past, kept], 1)
         if self.windows is None:
-            mixed = self.depthwise(F.pad(seen, (0, 0, 0, self.future)) if self.future else seen)
+            mixed = self.depthwise(F.pad(with_history, (0, 0, 0, self.future)) if self.future else with_history)
         elif past is not None and gated.shape[1] == self.windows.window_frames:
             mixed = self.depthwise(torch.cat([past, gated], 1))
         else:
             windows = gated.unflatten(1, (-1, self.windows.window_frames))
-            before = seen[:, :-1].unfold(1, self.history, self.windows.chunk_frames).movedim(-1, 2)
+            before = with_history[:, :-1].unfold(1, self.history, self.windows.chunk_frames).movedim(-1, 2)
             mixed = self.depthwise(torch.cat([before, windows], 2).flatten(0, 1)).reshape_as(gated)
-        return self.output(F.silu(self.norm(mixed))), seen[:, -self.history :]
+        return self.output(F.silu(self.norm(mixed))), with_history[:, -self.history :]
 
 
 class FeedForward(nn.Module):
+    """The Conformer's feed-forward module: a layer norm, then two linear layers with a SiLU between them."""
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
@@ -133,6 +144,8 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
+    """One Conformer block: self-attention and convolution, between two feed-forward modules at half weight."""
+
     def __init__(self, config: EncoderConfig, windows: Chunking | None = None) -> None:
         super().__init__()
         self.before = FeedForward(config.width, config.feed_forward)
@@ -159,6 +172,8 @@ class Block(nn.Module):
 
 
 class Conformer(nn.Module):
+    """The encoder: a stack of Conformer blocks, which runs whole utterances or a stream's chunks."""
+
     def __init__(self, config: EncoderConfig, windows: Chunking | None = None) -> None:
         super().__init__()
         self.config = config
@@ -185,7 +200,8 @@ class Conformer(nn.Module):
         """
         windows = chunking or Chunking(frames.shape[1], 0)
         real = None if lengths is None else torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
-        frames, real = windows.spread(frames), None if real is None else windows.spread(real)
+        frames = windows.spread(frames)
+        real = None if real is None else windows.spread(real)
         layout = lay_out(frames, chunking, real, None if state is None else state.ages)
         added = []
         for index, block in enumerate(self.blocks):

@@ -15,6 +15,8 @@ EDGE = 0
 
 
 class Attention(nn.Module):
+    """The decoder's multi-head attention, after a layer norm: self-attention or cross-attention."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
@@ -35,6 +37,8 @@ class Attention(nn.Module):
 
 
 class DecoderBlock(nn.Module):
+    """One Transformer decoder block: causal self-attention, attention to the encoded frames, and feed-forward."""
+
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.own = Attention(config.encoder.width, config.encoder.heads)
@@ -49,6 +53,8 @@ class DecoderBlock(nn.Module):
 
 
 class OneWayDecoder(nn.Module):
+    """A Transformer decoder that predicts each token from those before it and the encoded frames."""
+
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.embedding = nn.Embedding(config.classes, config.encoder.width)
@@ -58,15 +64,17 @@ class OneWayDecoder(nn.Module):
 
     def forward(self, targets: Tensor, encoded: Tensor, padding: Tensor | None) -> Tensor:
         """Log-probabilities (B, U, C) for each of `targets` (B, U), given those before it."""
-        steps = torch.arange(targets.shape[1], device=targets.device)
-        tokens = self.embedding(F.pad(targets, (1, 0), value=EDGE)[:, :-1]) + sinusoids(steps, encoded.shape[2])
-        future = torch.where(steps > steps[:, None], HIDDEN, 0.0)
+        positions = torch.arange(targets.shape[1], device=targets.device)
+        tokens = self.embedding(F.pad(targets, (1, 0), value=EDGE)[:, :-1]) + sinusoids(positions, encoded.shape[2])
+        future = torch.where(positions > positions[:, None], HIDDEN, 0.0)
         for block in self.blocks:
             tokens = block(tokens, future, encoded, padding)
         return self.output(self.norm(tokens)).float().log_softmax(-1)
 
 
 class Decoder(nn.Module):
+    """The bidirectional attention decoder, which scores whole labels for the attention loss and for rescoring."""
+
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.left_to_right = OneWayDecoder(config)
@@ -87,13 +95,14 @@ class Decoder(nn.Module):
         times = torch.arange(encoded.shape[1], device=encoded.device)
         encoded = encoded + sinusoids(times, encoded.shape[2])  # the encoder's own positions are only relative
         padding = None if frames is None else torch.where(times < frames[:, None, None, None], 0.0, HIDDEN)
-        steps, ends = torch.arange(labels.shape[1], device=labels.device), lengths[:, None]
-        backwards = labels.gather(1, torch.where(steps < ends, ends - 1 - steps, steps))
+        positions = torch.arange(labels.shape[1], device=labels.device)
+        ends = lengths[:, None]
+        backwards = labels.gather(1, torch.where(positions < ends, ends - 1 - positions, positions))
         scores = []
         for decoder, targets in (self.left_to_right, labels), (self.right_to_left, backwards):
             log_probs = decoder(targets, encoded, padding)
-            each = log_probs.gather(2, targets[..., None])[..., 0]
+            token_scores = log_probs.gather(2, targets[..., None])[..., 0]
             if smoothing:
-                each = (1 - smoothing) * each + smoothing * log_probs.mean(2)
-            scores.append((each * (steps <= ends)).sum(1))
+                token_scores = (1 - smoothing) * token_scores + smoothing * log_probs.mean(2)
+            scores.append((token_scores * (positions <= ends)).sum(1))
         return torch.stack(scores)

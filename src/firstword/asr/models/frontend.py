@@ -1,6 +1,6 @@
-"""Samples to encoder frames.
+"""A new student's front end: samples to filterbank features to the encoder's input frames.
 
-These parts keep no state. Each reads whole windows only, so a stream hands them overlapping pieces of its audio
+These parts keep no state. None pads its input, so a stream hands them overlapping pieces of its audio
 and gets the frames of the whole.
 """
 
@@ -24,10 +24,12 @@ RIGHT_SAMPLES = (SUBSAMPLING_WINDOW - SUBSAMPLING) * HOP + LEFT_SAMPLES
 """What a frame reads after its own samples: the look-ahead."""
 
 LOW_HZ, HIGH_HZ = 20.0, 7600.0
-_FFT, _PREEMPHASIS = 512, 0.97
+_FFT = 512
+_PREEMPHASIS = 0.97
 
 
 def frame_count(samples: int) -> int:
+    """The encoder frames that cover this many samples, the last perhaps in part."""
     return -(-samples // FRAME_SAMPLES)
 
 
@@ -38,13 +40,15 @@ def with_margins(samples: Tensor) -> Tensor:
 
 
 class Framing(nn.Module):
+    """Cuts samples into overlapping filterbank frames: 25 ms long, one every 10 ms."""
+
     def forward(self, samples: Tensor) -> Tensor:
         """(B, N) to (B, 1 + (N - 400) // 160, 400)."""
         return samples.unfold(1, WINDOW, HOP)
 
 
 class Spectrum(nn.Module):
-    """Kaldi's steps from a window of samples to its Fourier transform. All of them are linear."""
+    """The Fourier transform of a filterbank frame, with Kaldi's centring, pre-emphasis and taper. All are linear."""
 
     window: Tensor
     size = WINDOW
@@ -69,7 +73,8 @@ class Filterbank(nn.Module):
 
     def __init__(self, high_hz: float = HIGH_HZ) -> None:
         super().__init__()
-        self.framing, self.spectrum = Framing(), Spectrum()
+        self.framing = Framing()
+        self.spectrum = Spectrum()
         bins = torch.log1p(torch.arange(_FFT // 2, dtype=torch.float64)[:, None] * (16000 / _FFT) / 700)
         edges = torch.linspace(math.log1p(LOW_HZ / 700), math.log1p(high_hz / 700), MELS + 2, dtype=torch.float64)
         triangles = (1 - (bins - edges[1:-1]).abs() / (edges[1] - edges[0])).clamp(min=0)
@@ -84,7 +89,7 @@ class Filterbank(nn.Module):
 
 
 class GlobalNorm(nn.Module):
-    """Scales features by the training set's statistics, so it needs no future audio."""
+    """Global mean and variance normalisation, by the training set's statistics, so it needs no future audio."""
 
     mean: Tensor
     scale: Tensor
@@ -98,7 +103,7 @@ class GlobalNorm(nn.Module):
         self.register_buffer("scale", torch.ones(MELS))
 
     def fit(self, features: Tensor) -> None:
-        """From (N, 80) features."""
+        """Set the statistics from (N, 80) features."""
         deviation, mean = torch.std_mean(features.clamp(min=self.FLOOR), 0, correction=0)
         self.mean.copy_(mean)
         self.scale.copy_(1 / deviation.clamp(min=1.0))  # a band that 8 kHz audio leaves empty must not be magnified
@@ -108,7 +113,10 @@ class GlobalNorm(nn.Module):
 
 
 class Subsampling(nn.Module):
-    """Two unpadded 3 x 3 convolutions of stride 2: output frame t reads input frames 4t to 4t + 6."""
+    """Convolutional subsampling by 4, from filterbank frames to the encoder's input frames.
+
+    Two unpadded 3 x 3 convolutions of stride 2: frame t reads filterbank frames 4t to 4t + 6.
+    """
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()

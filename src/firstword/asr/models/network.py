@@ -14,6 +14,8 @@ from firstword.runtime.networks import NetworkConfig
 
 
 class Output(NamedTuple):
+    """What a recogniser's forward pass gives: CTC log-probabilities, encoded frames and what they add to the state."""
+
     log_probs: Tensor
     """(B, T, C), float32."""
     encoded: Tensor
@@ -23,6 +25,8 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
+    """Our own recogniser, student or teacher: front end, Conformer, CTC head and an optional attention decoder."""
+
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         self.config = config
@@ -44,7 +48,7 @@ class Network(nn.Module):
         lengths: Tensor | None = None,
         state: EncoderState | None = None,
     ) -> Output:
-        """From normalised features. The other arguments are `Conformer.forward`'s."""
+        """Run the encoder and the CTC head on normalised features. The other arguments are `Conformer.forward`'s."""
         frames = self.subsampling(features) * self.config.encoder.width**0.5
         encoded, added = self.encoder(frames, chunking, lengths, state)
         return Output(self.head(encoded).float().log_softmax(-1), encoded, added)

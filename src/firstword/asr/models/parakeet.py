@@ -18,11 +18,12 @@ FFT = 512
 SPAN = WINDOW + 1
 """The samples that one filterbank frame reads: pre-emphasis needs one more."""
 
-_LOG_GUARD, _EPSILON = 2.0**-24, 1e-5
+_LOG_GUARD = 2.0**-24
+_EPSILON = 1e-5
 
 
 class EmphasisedSpectrum(nn.Module):
-    """NeMo's steps from samples to a Fourier transform. All of them are linear."""
+    """The Fourier transform of a filterbank frame, with NeMo's pre-emphasis and taper. All are linear."""
 
     size = SPAN
 
@@ -39,6 +40,8 @@ class EmphasisedSpectrum(nn.Module):
 
 
 class MelEnergies(nn.Module):
+    """NeMo's mel filterbank, up to but not including the logarithm. Its weights come from the checkpoint."""
+
     mel_weights: Tensor
 
     def __init__(self, config: ParakeetConfig) -> None:
@@ -54,12 +57,16 @@ class MelEnergies(nn.Module):
 
 
 class SeparableSubsampling(nn.Module):
-    """3 x 3 convolutions of stride 2, all but the first depthwise. At a factor of 8, output frame t reads input
-    frames 8t - 7 to 8t + 7. Without `padded`, the input starts 7 frames early instead of being padded."""
+    """FastConformer's subsampling: 3 x 3 convolutions of stride 2, all but the first depthwise separable.
+
+    At a factor of 8, frame t reads filterbank frames 8t - 7 to 8t + 7. Without `padded`, the input starts
+    7 filterbank frames early instead of being padded.
+    """
 
     def __init__(self, config: ParakeetConfig, padded: bool) -> None:
         super().__init__()
-        channels, padding = config.encoder.subsampling_channels, (int(padded), 1)
+        channels = config.encoder.subsampling_channels
+        padding = (1 if padded else 0, 1)
         later = range(config.subsampling.bit_length() - 2)
         self.first = nn.Conv2d(1, channels, 3, 2, padding)
         self.depthwise = nn.ModuleList(nn.Conv2d(channels, channels, 3, 2, padding, groups=channels) for _ in later)
@@ -74,6 +81,8 @@ class SeparableSubsampling(nn.Module):
 
 
 class _Parakeet(nn.Module):
+    """The layers that the offline and the streaming Parakeet share: all but the normalisation of features."""
+
     def __init__(self, config: ParakeetConfig, chunking: Chunking | None) -> None:
         super().__init__()
         self.config, self.chunking = config, chunking
@@ -89,13 +98,16 @@ class _Parakeet(nn.Module):
 
 
 class OfflineParakeet(_Parakeet):
-    """Full context, and each utterance normalised by its own mean and variance."""
+    """Parakeet as it was trained: full context, and each utterance normalised by its own mean and variance."""
 
     def __init__(self, config: ParakeetConfig) -> None:
         super().__init__(config, None)
 
     def features(self, samples: Tensor, heard: Tensor | None = None) -> Tensor:
-        """(B, N) whole clips to (B, N // 160, mels). Only the frames in `heard` (B, N // 160) set the statistics."""
+        """(B, N) whole clips to normalised features (B, N // 160, mels).
+
+        Only the filterbank frames in `heard` (B, N // 160) set the statistics.
+        """
         # NeMo pads after pre-emphasis, which turns this fading tail into zeros.
         tail = samples[:, -1:] * self.config.preemphasis ** torch.arange(1, WINDOW // 2 + 1, device=samples.device)
         energies = self.filterbank(F.pad(torch.cat([samples, tail], 1), (SPAN - WINDOW // 2, 0)))[:, :-1]
@@ -110,7 +122,10 @@ class OfflineParakeet(_Parakeet):
 
 
 class StreamingParakeet(_Parakeet):
-    """Its filterbank runs 2.5 ms behind `OfflineParakeet`'s, so that a frame reads nothing past its own last sample."""
+    """Parakeet as converted for streaming: it runs in windows, and is normalised by the audio so far.
+
+    Its filterbank runs 2.5 ms behind `OfflineParakeet`'s, so that a frame reads nothing past its own last sample.
+    """
 
     chunking: Chunking
 
@@ -122,12 +137,13 @@ class StreamingParakeet(_Parakeet):
 
     @classmethod
     def of(cls, offline: OfflineParakeet, chunking: Chunking) -> StreamingParakeet:
-        """With the weights of `offline`, in the same memory. Taps that reach past a window are dropped."""
+        """A streaming network that shares the weights of `offline`. Taps that reach past a window are dropped."""
         with torch.device("meta"):
             network = cls(offline.config, chunking)
         network.norm = RunningNorm(offline.config.mels)
         weights = offline.state_dict() | network.norm.state_dict(prefix="norm.")
-        window, history = chunking.window_frames, offline.config.encoder.history
+        window = chunking.window_frames
+        history = offline.config.encoder.history
         for name, layer in offline.named_modules():
             if isinstance(layer, Depthwise) and layer.bias is not None:
                 shifted = [F.pad(layer.weight, (place, window))[:, : history + window] for place in range(window)]
@@ -141,5 +157,5 @@ class StreamingParakeet(_Parakeet):
         return F.pad(samples, (self.left_samples, unfinished + self.right_samples))
 
     def features(self, samples: Tensor) -> Tensor:
-        """(B, N) whole clips, each the start of a stream."""
+        """The normalised features of (B, N) whole clips, each the start of a stream."""
         return self.norm(self.filterbank(self.with_margins(samples)))[0]

@@ -15,11 +15,11 @@ _FAINTEST_WEIGHT = 5e-3  # about that of 16-bit rounding noise; quieter audio is
 
 
 class RunningNorm(nn.Module):
-    """Subtracts a running mean in which each frame counts by the fourth root of its power.
+    """Causal normalisation of log-mel features, by a running mean.
 
-    So a pause, however long, moves the mean little, and speech after it soon takes over. While few
-    frames carry the weight, the mean's shape is the training set's, and only its level is the stream's. Gain changes
-    nothing, down to the faintest weight.
+    Each filterbank frame counts by the fourth root of its power. So a pause, however long, moves the mean little,
+    and speech after it soon takes over. While few filterbank frames carry the weight, the mean's shape is the
+    training set's, and only its level is the stream's. Gain changes nothing, down to the faintest weight.
     """
 
     prior: Tensor
@@ -33,7 +33,7 @@ class RunningNorm(nn.Module):
         self.register_buffer("bias", torch.zeros(mels))
 
     def forward(self, energies: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """(B, T, mels) to features, and the state (B, T, 2 + mels) after each frame. A new stream's state is zeros."""
+        """(B, T, mels) energies to features, and the state (B, T, 2 + mels) after each. A new state is zeros."""
         centred, _, sums = self._centred(energies, state)
         return centred * self.weight + self.bias, sums
 
@@ -48,6 +48,7 @@ class RunningNorm(nn.Module):
 
     def _centred(self, energies: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         # In float32, a logarithm's last bit depends on its place in the batch, and int8 layers would magnify that.
+        """The log energies less their running mean, the stream's own spectral shape, and the state, at each time."""
         energies = energies.double()
         state = energies.new_zeros(len(energies), 2 + energies.shape[2]) if state is None else state.double()
         weights = energies.sum(2, keepdim=True).sqrt().sqrt()

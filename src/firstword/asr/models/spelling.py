@@ -15,7 +15,7 @@ from torch.nn.utils import parametrize
 
 
 class LetterLoss(nn.Module):
-    """CTC on the letters of each label, from a head of its own on an inner block."""
+    """An auxiliary CTC loss on the letters of each label, from a head of its own on an inner block."""
 
     def __init__(self, tokens: Sequence[str], width: int) -> None:
         super().__init__()
@@ -25,7 +25,10 @@ class LetterLoss(nn.Module):
         self.head = nn.Linear(width, 1 + len(letters))
 
     def forward(self, hidden: Tensor, frames: Tensor, labels: Tensor) -> Tensor:
-        """Summed over the batch, from (B, T, width), (B,) and blank-padded (B, U). Letters that do not fit count 0."""
+        """The loss, summed over the batch. A label whose letters do not fit its frames counts 0.
+
+        From hidden states (B, T, width), real frames (B,) and blank-padded labels (B, U).
+        """
         spelled = [[letter for token in label for letter in self._letters[token]] for label in labels.tolist()]
         targets = torch.tensor(
             [letter for label in spelled for letter in label], dtype=torch.long, device=frames.device
@@ -35,16 +38,16 @@ class LetterLoss(nn.Module):
         return nn.functional.ctc_loss(log_probs, targets, frames, lengths, reduction="sum", zero_infinity=True)
 
 
-def _features(token: str) -> set[str]:
-    """Its letters, its pairs of letters, and how it begins and ends. Special tokens have no spelling."""
+def _spelling_features(token: str) -> set[str]:
+    """A token's letters, its pairs of letters, and how it begins and ends. Special tokens have no spelling."""
     if token.startswith("<"):
         return set()
     framed = f"^{token}$"
     return {*token, framed[:3], *(framed[index : index + 2] for index in range(len(framed) - 1))}
 
 
-class _Spelled(nn.Module):
-    """Adds to each token's weights a learned vector for each of its features."""
+class _SharedSpelling(nn.Module):
+    """A parametrisation of the CTC head, which adds to each token's row a learned vector for each spelling feature."""
 
     members: Tensor
     starts: Tensor
@@ -65,14 +68,14 @@ def shared_spelling(head: nn.Linear, tokens: Sequence[str]) -> Iterator[None]:
 
     On leaving, the sum becomes the head's plain weight. A vocabulary of single characters has nothing to share.
     """
-    spellings = [_features(token) if len(token) > 1 else set() for token in tokens]
-    counts = Counter(feature for own in spellings for feature in own)
+    spellings = [_spelling_features(token) if len(token) > 1 else set() for token in tokens]
+    counts = Counter(feature for spelling in spellings for feature in spelling)
     shared = {feature: index for index, feature in enumerate(sorted(f for f, count in counts.items() if count > 1))}
     if not shared:
         yield
         return
-    features = [sorted(shared[feature] for feature in own if feature in shared) for own in spellings]
-    parametrize.register_parametrization(head, "weight", _Spelled(features, len(shared), head.in_features))
+    features = [sorted(shared[feature] for feature in spelling if feature in shared) for spelling in spellings]
+    parametrize.register_parametrization(head, "weight", _SharedSpelling(features, len(shared), head.in_features))
     try:
         yield
     finally:

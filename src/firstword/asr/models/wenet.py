@@ -15,7 +15,10 @@ NYQUIST_HZ = 8000.0
 
 
 class AbsolutePositions(RelativePositions):
-    """WeNet leaves out Transformer-XL's shift, so its term depends on where the key is, and not on the distance."""
+    """WeNet's position term, which depends on where the key is and not on its distance from the query.
+
+    WeNet leaves out Transformer-XL's shift.
+    """
 
     def forward(self, queries: Tensor, layout: Layout) -> Tensor:
         _, heads, count, size = queries.shape
@@ -24,12 +27,15 @@ class AbsolutePositions(RelativePositions):
 
 
 class Wenet(nn.Module):
+    """A WeNet model's front end, Conformer encoder and CTC head, for whole utterances."""
+
     mean: Tensor
     scale: Tensor
 
     def __init__(self, config: EncoderConfig, classes: int) -> None:
         super().__init__()
-        self.config, self.filterbank = config, Filterbank(NYQUIST_HZ)
+        self.config = config
+        self.filterbank = Filterbank(NYQUIST_HZ)
         self.register_buffer("mean", torch.zeros(MELS))
         self.register_buffer("scale", torch.ones(MELS))
         self.subsampling = Subsampling(config.subsampling_channels, config.width)

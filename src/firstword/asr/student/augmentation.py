@@ -22,7 +22,10 @@ _QUIETEST_DB = -40.0
 
 
 class StudentAugment(Settings):
-    """The defaults are U2++'s, and more, as a live stream is no trimmed utterance from a studio."""
+    """A new student's augmentation settings.
+
+    The defaults are U2++'s, and more, as a live stream is no trimmed utterance from a studio.
+    """
 
     speeds: list[Annotated[float, Field(ge=0.5, le=2)]] = Field([0.9, 1.0, 1.1], min_length=1)
     time_masks: NonNegativeInt = 2
@@ -45,16 +48,17 @@ class FeatureEdit(NamedTuple):
     """SpecSub and SpecAugment for one clip, to apply to normalised features."""
 
     source: NDArray[np.int64]
-    """(frames,): the frame that stands in for each."""
+    """(filterbank frames,): the one that stands in for each."""
     kept_frames: NDArray[np.bool_]
     kept_bins: NDArray[np.bool_]
 
     @classmethod
     def none(cls, frames: int) -> FeatureEdit:
+        """The edit that changes nothing, for `frames` filterbank frames."""
         return cls(np.arange(frames), np.ones(frames, bool), np.ones(MELS, bool))
 
     def place(self, part: FeatureEdit, start: int) -> None:
-        """Take over the edit of a clip that begins at frame `start`, and its frequency masks for the whole."""
+        """Take over the edit of a clip that begins at filterbank frame `start`. Its frequency masks cover the whole."""
         span = slice(start, start + len(part.source))
         self.source[span] = part.source + start
         self.kept_frames[span] = part.kept_frames
@@ -72,7 +76,8 @@ class Pacing(NamedTuple):
 
     @classmethod
     def draw(cls, augment: StudentAugment, rng: np.random.Generator) -> Pacing:
-        lead, tail = rng.integers(augment.silence_ms // FRAME_MS + 1, size=2) * (rng.random(2) < 0.5)
+        silences = rng.integers(augment.silence_ms // FRAME_MS + 1, size=2)
+        lead, tail = np.where(rng.random(2) < 0.5, silences, 0)
         gap = int(rng.random() ** 2 * augment.join_gap_ms) // FRAME_MS if rng.random() < augment.join_share else None
         return cls(augment.speeds[rng.integers(len(augment.speeds))], int(lead), int(tail), gap)
 
@@ -86,7 +91,8 @@ def vary_samples(samples: Samples, pacing: Pacing, augment: StudentAugment, rng:
         samples = by_telephone(samples)
     tail = pacing.tail_frames * FRAME_SAMPLES
     if augment.trim_tail_ms:  # TrimTail (arXiv 2211.00522). Silence after the cut would give the lost time back.
-        cut, tail = int(rng.integers(1, augment.trim_tail_ms * FRAME_SAMPLES // FRAME_MS + 1)), 0
+        cut = int(rng.integers(1, augment.trim_tail_ms * FRAME_SAMPLES // FRAME_MS + 1))
+        tail = 0
         samples = samples[:-cut] if 2 * cut < len(samples) else samples
     varied = np.pad(samples * gain, (pacing.lead_frames * FRAME_SAMPLES, tail))
     if rng.random() < augment.hiss_share:
@@ -96,7 +102,7 @@ def vary_samples(samples: Samples, pacing: Pacing, augment: StudentAugment, rng:
 
 
 def edit_features(frames: int, augment: StudentAugment, rng: np.random.Generator) -> FeatureEdit:
-    """For `frames` 10 ms frames."""
+    """Draw SpecSub's substitutions and SpecAugment's masks for `frames` filterbank frames."""
 
     def span(size: int, longest: int) -> slice:
         start = int(rng.integers(size))

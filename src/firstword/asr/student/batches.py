@@ -24,12 +24,12 @@ from firstword.runtime.samples import Samples
 TOO_SHORT = "with more tokens than 40 ms frames"
 UNKNOWN_TOKENS = "with characters that the teacher's vocabulary lacks; data.transcripts=false would use its own output"
 
-_SHAPE_STEP = 8  # PyTorch's CPU kernels are compiled for each shape, so lengths are rounded up to few
+_LENGTH_MULTIPLE = 8  # PyTorch's CPU kernels are compiled for each shape, so lengths are rounded up to few
 _LONGEST_JOINED_FRAMES = 500  # longer clips hold several phrases as they are
 
 
 class Row(NamedTuple):
-    """One sequence of a batch."""
+    """One sequence of a batch, before padding: the student's audio, its label and the teacher's targets."""
 
     samples: Samples
     """A whole number of frames."""
@@ -44,6 +44,8 @@ class Row(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """A padded training batch: audio, feature edits, labels and the teacher's targets."""
+
     samples: Tensor
     """(B, T * 640)"""
     frames: Tensor
@@ -59,22 +61,29 @@ class Batch(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of real frames, over which the loss is a mean."""
         return int(self.frames.sum())
 
 
 Unusable = tuple[Utterance, str, str | None]
-"""With the reason, and any detail."""
+"""An utterance that was left out, with the reason and any detail."""
 
 
 class Labelled(NamedTuple):
+    """A batch, or None if no example could be used, and the utterances that were left out of it."""
+
     batch: Batch | None
     unusable: list[Unusable]
 
 
 class Labeller:
+    """Turns loaded examples into batches, with labels and the teacher's targets at the student's frame rate."""
+
     def __init__(self, tokenizer: Tokenizer, teacher: TeacherOutputs | None, targets: bool = True) -> None:
         """Without `targets`, the teacher only stands in for missing transcripts."""
-        self._tokenizer, self._teacher, self._targets = tokenizer, teacher, targets
+        self._tokenizer = tokenizer
+        self._teacher = teacher
+        self._targets = targets
         self.speller = Speller(tokenizer.tokens)
         self._unknown = {index for index, token in enumerate(tokenizer.tokens) if is_unknown(token)}
 
@@ -84,14 +93,15 @@ class Labeller:
         return Labelled(collate(rows if gap is None else self.in_pairs(rows, gap)) if rows else None, unusable)
 
     def batch_if_cached(self, loaded: list[Example | Failure]) -> Labelled | list[Example | Failure]:
-        """For a loading process, which has no teacher to run: it hands back what it cannot label."""
+        """As `batch`, for a loading process, which has no teacher to run: it hands back what it cannot label."""
         try:
             return self.batch(loaded)
         except NotCached:
             return loaded
 
     def rows(self, loaded: list[Example | Failure], allow_unknown: bool = False) -> tuple[list[Row], list[Unusable]]:
-        rows, unusable = [], list[Unusable]()
+        rows = []
+        unusable = list[Unusable]()
         for example in loaded:
             if isinstance(example, Failure):
                 unusable.append((example.utterance, UNREADABLE, example.message))
@@ -103,14 +113,16 @@ class Labeller:
 
     def row(self, example: Example, allow_unknown: bool = False) -> Row | str:
         """The row, or the reason that there is none. With no transcript, the teacher's output is the label."""
-        heard, frames = frame_count(len(example.clip.samples)), frame_count(len(example.samples))
+        clip_frames = frame_count(len(example.clip.samples))
+        frames = frame_count(len(example.samples))
         label = self._tokenizer.encode(example.utterance.text or "")
         if not allow_unknown and self._unknown.intersection(label):
             return UNKNOWN_TOKENS
         targets = None
-        if self._teacher is not None and heard and (self._targets or example.utterance.text is None):
+        if self._teacher is not None and clip_frames and (self._targets or example.utterance.text is None):
             posteriors = self._teacher(example.clip)
-            source = retime(best := posteriors.best(), self._teacher.teacher.frame_samples, FRAME_SAMPLES, heard)
+            best = posteriors.best()
+            source = retime(best, self._teacher.teacher.frame_samples, FRAME_SAMPLES, clip_frames)
             if source is None:
                 return TOO_SHORT
             kept = source[: frames - example.lead_frames]  # the student's tail may be trimmed
@@ -118,7 +130,7 @@ class Labeller:
             targets = posteriors.blank(example.lead_frames).then(posteriors.at(kept), tail)
             if example.utterance.text is None:
                 label = spikes(best)[0].tolist()
-        if min(heard, frames) < max(frames_needed(label), 1):
+        if min(clip_frames, frames) < max(frames_needed(label), 1):
             return TOO_SHORT
         samples = np.pad(example.samples, (0, frames * FRAME_SAMPLES - len(example.samples)))
         return Row(
@@ -130,11 +142,15 @@ class Labeller:
         if 2 * max(row.frames for row in rows) > _LONGEST_JOINED_FRAMES:
             return rows
         pairs = zip(rows[::2], rows[1::2], strict=False)
-        return [self._joined(*pair, gap_frames + 1) for pair in pairs] + rows[len(rows) // 2 * 2 :]
+        return [self._join(*pair, gap_frames + 1) for pair in pairs] + rows[len(rows) // 2 * 2 :]
 
-    def _joined(self, first: Row, second: Row, gap_frames: int) -> Row:
-        """A gap of a frame or more has room for a space, or for a blank between two tokens that are the same."""
-        words, tokens = self.speller.words, self._tokenizer.tokens
+    def _join(self, first: Row, second: Row, gap_frames: int) -> Row:
+        """Two rows as one, with silence between them.
+
+        A gap of a frame or more has room for a space, or for a blank between two tokens that are the same.
+        """
+        words = self.speller.words
+        tokens = self._tokenizer.tokens
         run_together = len(words(first.label + second.label)) < len(words(first.label)) + len(words(second.label))
         space = [tokens.index(WORD_MARK)] if run_together and WORD_MARK in tokens else []
         edit = FeatureEdit.none((first.frames + gap_frames + second.frames) * SUBSAMPLING)
@@ -149,9 +165,10 @@ class Labeller:
 
 
 def collate(rows: Sequence[Row]) -> Batch:
-    longest = _rounded_up(max(row.frames for row in rows))
+    """Pad rows to one length, and stack them."""
+    longest = _round_up(max(row.frames for row in rows))
     samples = np.zeros((len(rows), longest * FRAME_SAMPLES), np.float32)
-    labels = np.full((len(rows), _rounded_up(max(len(row.label) for row in rows) + 1)), BLANK, np.int64)
+    labels = np.full((len(rows), _round_up(max(len(row.label) for row in rows) + 1)), BLANK, np.int64)
     edits = [FeatureEdit.none((longest - 1) * SUBSAMPLING + SUBSAMPLING_WINDOW) for _ in rows]
     for index, row in enumerate(rows):
         samples[index, : len(row.samples)] = row.samples
@@ -171,5 +188,5 @@ def collate(rows: Sequence[Row]) -> Batch:
     )
 
 
-def _rounded_up(length: int) -> int:
-    return length + -length % _SHAPE_STEP
+def _round_up(length: int) -> int:
+    return length + -length % _LENGTH_MULTIPLE

@@ -22,6 +22,7 @@ def describe(
     licences: Sequence[str] = (),
     teacher_fingerprint: str | None = None,
 ) -> bundle.StudentManifest:
+    """The manifest for a bundle of `network`."""
     return bundle.StudentManifest(
         parameters=sum(p.numel() for name, p in network.named_parameters() if not name.startswith("decoder.")),
         front_end=bundle.FrontEnd(

@@ -21,7 +21,9 @@ _LONGEST_DYNAMIC_CHUNK = 25
 
 
 class Objective(nn.Module):
-    """L = lambda * L_ctc + (1 - lambda) * L_attention + alpha * L_distill.
+    """The training loss of a new student, or of our own teacher.
+
+    L = lambda * L_ctc + (1 - lambda) * L_attention + alpha * L_distill.
 
     Each term is a mean over the batch's real frames, so one alpha suits utterances of any length. A recipe may
     add CTC on letters, and Peak-first.
@@ -38,12 +40,16 @@ class Objective(nn.Module):
         return self.losses_and_output(batch)[0]
 
     def losses_and_output(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
-        network, weights, distill = self.network, self._recipe.loss, self._recipe.distill
+        """The loss and its terms by name, and the CTC log-probabilities (B, T, C)."""
+        network = self.network
+        weights = self._recipe.loss
+        distill = self._recipe.distill
         batch = send_to_device(batch, network.head.weight.device)
         features = network.features(with_margins(batch.samples))
         features = features.gather(1, batch.feature_source[..., None].expand_as(features))
         features = features * batch.kept_frames[:, :, None] * batch.kept_bins[:, None]
-        inner, blocks = [], network.encoder.blocks
+        inner = []
+        blocks = network.encoder.blocks
         with blocks[len(blocks) // 2].register_forward_hook(lambda _, __, output: inner.append(output[0])):
             log_probs, encoded, _ = network(features, self._next_chunking(), batch.frames)
 

@@ -12,7 +12,7 @@ from firstword.training import processes
 
 
 def train_teacher(job: AsrJob[Recipe]) -> Path:
-    """`firstword teacher asr`. Returns the teacher's folder."""
+    """`firstword teacher asr`: claim the run's folder, train a teacher in it, and return the teacher's folder."""
     with job.claim("teacher asr"):
         folder = ensure_teacher(job)
         processes.leave_to_first()
@@ -20,8 +20,9 @@ def train_teacher(job: AsrJob[Recipe]) -> Path:
 
 
 def ensure_teacher(job: AsrJob[Recipe]) -> Path:
-    """In a folder that is already claimed."""
-    folder, recipe = job.out / "teacher", job.recipe
+    """The folder of the run's teacher, which is trained if it is missing. The run's folder must be claimed already."""
+    folder = job.out / "teacher"
+    recipe = job.recipe
     if not folder.exists():
         tokenizer = job.learn_tokens()
         task = RecognitionTask(recipe, job.corpus.whole, job.valid, tokenizer, streaming=False)

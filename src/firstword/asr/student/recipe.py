@@ -1,4 +1,4 @@
-"""Every setting of a run. docs/recipes.md explains each."""
+"""Every setting of a run that trains a new student. docs/recipes.md explains each."""
 
 from __future__ import annotations
 
@@ -36,11 +36,15 @@ FramesMs = Annotated[int, Field(ge=0, le=60_000), AfterValidator(_whole_frames)]
 
 
 class Tokens(Settings):
+    """The vocabulary to learn from the transcripts, when no teacher brings its own."""
+
     kind: Literal["characters", "sentencepiece"] = "characters"
     size: int = Field(500, ge=4)
 
 
 class Streaming(Settings):
+    """The student's chunk and left context, and whether training varies the chunk."""
+
     chunk_ms: FramesMs = 40
     left_context_ms: FramesMs = 2560
     dynamic_chunks: bool = False
@@ -56,6 +60,8 @@ class Streaming(Settings):
 
 
 class Loss(Settings):
+    """The weights of the loss's terms other than distillation, and label smoothing."""
+
     ctc_weight: float = Field(0.3, gt=0, le=1)
     """The paper's lambda; the attention decoder has the rest."""
     reverse_weight: float = Field(0.3, ge=0, le=1)
@@ -65,6 +71,8 @@ class Loss(Settings):
 
 
 class Distill(Settings):
+    """The settings of Delayed-KD, and of the cache of the teacher's outputs."""
+
     weight: NonNegativeFloat = 0.2
     """The paper's alpha."""
     tab_ms: FramesMs = 80
@@ -129,5 +137,8 @@ class Recipe(RecipeFile):
 
     @property
     def flush_ms(self) -> int:
-        """The delay that training allows, and 400 ms for a teacher, or an undistilled student, that fires late."""
+        """The silence that ends a stream, so that its last tokens come out.
+
+        It is the delay that training allows, and 400 ms for a teacher, or an undistilled student, that fires late.
+        """
         return self.distill.tab_ms + 400

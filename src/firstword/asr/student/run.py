@@ -1,4 +1,4 @@
-"""The main job: teacher, student, bundle, report."""
+"""`distill asr` for a new student: its teacher, its training, its bundle and its report."""
 
 from __future__ import annotations
 
@@ -62,7 +62,10 @@ def distill(
 def student_made(
     job: AsrJob[Recipe], teacher: Teacher | None, start: WenetTeacher | None = None
 ) -> Iterator[TeacherOutputs | None]:
-    """Holds the run's folder, with `model` in it."""
+    """Train and export the student unless `out/model` exists, and yield the teacher's outputs, if there is one.
+
+    The run's folder stays claimed until the block ends.
+    """
     settings = job.recipe.distill
     with job.claim("distill asr", teacher, {"--init": identity_of(start) or "none"}):
         if teacher is None and settings.weight:
@@ -78,7 +81,8 @@ def student_made(
 
 
 def _make_student(job: AsrJob[Recipe], outputs: TeacherOutputs | None, start: WenetTeacher | None) -> None:
-    recipe, teacher = job.recipe, outputs.teacher if outputs else None
+    recipe = job.recipe
+    teacher = outputs.teacher if outputs else None
     tokenizer, train = (teacher.tokenizer, job.corpus.train) if teacher else (job.learn_tokens(), job.corpus.whole)
     if len(train) < len(job.corpus.train):
         note("with no teacher to label them, the pieces of long recordings are left out")

@@ -25,12 +25,14 @@ from firstword.training.loop import Share
 T = TypeVar("T")
 
 WINDOW = 50_000
-"""The most utterances that are bucketed together, and so held in memory."""
+"""The most utterances in a pool of an epoch: they are bucketed together, and so held in memory."""
 _MOST_BUCKETS = 30
 _MEMORY_BYTES = 2**30  # decoded audio kept in memory, over all loading processes
 
 
 class Example(NamedTuple):
+    """One utterance's loaded audio, as the teacher and the student each hear it, not yet labelled."""
+
     utterance: Utterance
     clip: Clip
     """What the teacher hears."""
@@ -43,12 +45,14 @@ class Example(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """An utterance whose audio could not be loaded, and why."""
+
     utterance: Utterance
     message: str
 
 
 def load_clip(utterance: Utterance, speed: float = 1.0) -> Clip | Failure:
-    """A failure is returned, not counted, as it may have to travel from a loading process."""
+    """Load an utterance. A failure is returned, not counted, as it may have to travel from a loading process."""
     try:
         return utterance.load(speed)
     except FirstwordError as error:
@@ -56,39 +60,48 @@ def load_clip(utterance: Utterance, speed: float = 1.0) -> Clip | Failure:
 
 
 class Entries(Protocol):
+    """A corpus's entries, read by position."""
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Entry: ...
 
 
 class Draw(NamedTuple):
+    """The utterances drawn for one batch, and that batch's place in training."""
+
     epoch: int
     batch: int
-    """The window's number times WINDOW, plus the batch's place in it."""
+    """The pool's number times WINDOW, plus the batch's place in it."""
     members: list[Utterance]
 
 
 def draws(corpus: Entries, batch_seconds: float, seed: int, epoch: int, skip: int) -> Iterator[Draw]:
-    """Endless batches of utterances of similar length. Starting anywhere costs one window, and reads no audio."""
-    windows = math.ceil(len(corpus) / WINDOW)
+    """Endless batches of utterances of similar length.
+
+    Starting anywhere costs bucketing one pool of at most WINDOW utterances, and reads no audio.
+    """
+    pools = math.ceil(len(corpus) / WINDOW)
     for current in itertools.count(epoch):
-        for window in range(skip // WINDOW if current == epoch else 0, windows):
-            entries = [corpus[index] for index in _window(len(corpus), window, windows, f"{seed}/{current}")]
-            batches = _bucketed([entry.seconds for entry in entries], batch_seconds, seed, current * windows + window)
-            for index, members in enumerate(batches, start=window * WINDOW):
+        for pool in range(skip // WINDOW if current == epoch else 0, pools):
+            entries = [corpus[index] for index in _pool_indices(len(corpus), pool, pools, f"{seed}/{current}")]
+            batches = _bucket_into_batches(
+                [entry.seconds for entry in entries], batch_seconds, seed, current * pools + pool
+            )
+            for index, members in enumerate(batches, start=pool * WINDOW):
                 if current > epoch or index >= skip:
                     yield Draw(current, index, [entries[member].utterance for member in members])
 
 
-def _window(count: int, window: int, windows: int, seed: str) -> list[int]:
-    """A run of one epoch's order, which steps through the whole corpus by a random stride and so needs no table."""
+def _pool_indices(count: int, pool: int, pools: int, seed: str) -> list[int]:
+    """The corpus indices in one pool of an epoch, whose order goes by a random stride and so needs no table."""
     rng = random.Random(seed)
     stride = next(n for n in itertools.count(int(count * rng.uniform(0.2, 0.8))) if math.gcd(n, count) == 1)
-    places = np.arange(count * window // windows, count * (window + 1) // windows)
+    places = np.arange(count * pool // pools, count * (pool + 1) // pools)
     return np.sort((places * stride + rng.randrange(count)) % count).tolist()
 
 
-def _bucketed(seconds: Sequence[float], batch_seconds: float, seed: int, turn: int) -> list[list[int]]:
+def _bucket_into_batches(seconds: Sequence[float], batch_seconds: float, seed: int, turn: int) -> list[list[int]]:
     cuts = [MonoCut(str(index), 0.0, length, 0) for index, length in enumerate(seconds)]
     buckets = min(int(sum(seconds) / batch_seconds / 4), len(cuts) // 2, _MOST_BUCKETS)
     order = random.Random(f"{seed}/{turn}").sample(cuts, len(cuts))  # Lhotse shuffles only within its buffer
@@ -109,7 +122,10 @@ def _bucketed(seconds: Sequence[float], batch_seconds: float, seed: int, turn: i
 
 
 class Examples(Dataset[tuple[Draw, list[T]]], Generic[T]):
-    """Augmentation depends on the seed and the place in the epoch, never on the loading process."""
+    """The dataset that loads and augments the audio of each `Draw`.
+
+    Augmentation depends on the seed and the place in the epoch, never on the loading process.
+    """
 
     def __init__(
         self,
@@ -120,7 +136,11 @@ class Examples(Dataset[tuple[Draw, list[T]]], Generic[T]):
         finish: Callable[[list[Example | Failure]], T],
     ) -> None:
         """`finish` is given each part's examples, in the loading process."""
-        self._augment, self._seed, self._workers, self._share, self._finish = augment, seed, workers, share, finish
+        self._augment = augment
+        self._seed = seed
+        self._workers = workers
+        self._share = share
+        self._finish = finish
         self._clips: dict[tuple[Utterance, float], Clip] = {}
         self._room_bytes = _MEMORY_BYTES // max(workers, 1)
 
@@ -128,18 +148,19 @@ class Examples(Dataset[tuple[Draw, list[T]]], Generic[T]):
         return iter(DataLoader(self, batch_size=None, sampler=batches, num_workers=self._workers, collate_fn=_as_is))
 
     def __getitem__(self, draw: Draw) -> tuple[Draw, list[T]]:
-        seed, finished = [self._seed, draw.epoch, draw.batch], []
-        pacing = Pacing.draw(self._augment, first := np.random.default_rng(seed))
+        seed = [self._seed, draw.epoch, draw.batch]
+        finished = []
+        first_rng = np.random.default_rng(seed)
+        pacing = Pacing.draw(self._augment, first_rng)
         for part in self._share.own:
-            rng, members = (
-                np.random.default_rng([*seed, part]) if part else first,
-                draw.members[part :: self._share.parts],
-            )
+            rng = np.random.default_rng([*seed, part]) if part else first_rng
+            members = draw.members[part :: self._share.parts]
             finished.append(self._finish([self._example(member, pacing, rng) for member in members]))
         return draw, finished
 
     def _example(self, utterance: Utterance, pacing: Pacing, rng: np.random.Generator) -> Example | Failure:
-        augment, speed = self._augment, pacing.speed
+        augment = self._augment
+        speed = pacing.speed
         clip = self._clips.get((utterance, speed))
         if clip is None:
             loaded = load_clip(utterance, speed)

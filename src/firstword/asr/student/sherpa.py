@@ -30,6 +30,8 @@ _SMALLEST_DEPTH = 32  # below this many inputs, scaling the outputs costs more t
 
 
 class _Step(nn.Module):
+    """One streaming step of a student, with the inputs and outputs of WeNet's ONNX export."""
+
     def __init__(self, network: Network, chunking: Chunking) -> None:
         super().__init__()
         self.network, self.chunking = network, chunking
@@ -69,7 +71,8 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
         raise FirstwordError(f"{out}: it exists and is not an empty folder; choose another --out")
     check_files(folder)
     network = load_network(manifest.network, folder / bundle.WEIGHTS)
-    encoder, chunking = network.config.encoder, chunking_of(manifest)
+    encoder = network.config.encoder
+    chunking = chunking_of(manifest)
     feed = _first_inputs(network, chunking)
     example = tuple(torch.from_numpy(value) for value in feed.values())
     outputs = ["log_probs", "next_attn_cache", "next_conv_cache"]
@@ -100,8 +103,10 @@ def _write_int8(model: ir.Model, path: Path) -> None:
     products = []
     for node in model.graph:
         weight = node.inputs[1] if node.op_type == "MatMul" else None
-        if weight and str(weight.name).endswith(".matrix") and weight.shape:
-            products += [node.name] if weight.shape.numpy()[0] >= _SMALLEST_DEPTH else []
+        if not (weight and str(weight.name).endswith(".matrix") and weight.shape):
+            continue
+        if weight.shape.numpy()[0] >= _SMALLEST_DEPTH:
+            products.append(node.name)
     logging.disable(logging.WARNING)  # it advises a step that a traced graph does not need
     try:
         # Without VNNI, x86 adds two byte products into 16 bits, where weights of the full range would saturate.
@@ -113,7 +118,8 @@ def _write_int8(model: ir.Model, path: Path) -> None:
 
 
 def _first_inputs(network: Network, chunking: Chunking) -> dict[str, np.ndarray]:
-    encoder, (chunk, slots, _) = network.config.encoder, chunking
+    encoder = network.config.encoder
+    chunk, slots, _ = chunking
     return {
         "x": np.zeros((1, (chunk - 1) * SUBSAMPLING + SUBSAMPLING_WINDOW, MELS), np.float32),
         "offset": np.array([slots], np.int64),
@@ -130,10 +136,12 @@ def _check(folder: Path, network: Network, chunking: Chunking) -> None:
     features = network.filterbank(with_margins(torch.from_numpy(probe_audio(1, STEPS * chunk * FRAME_SAMPLES))))
     expected = network(network.norm(features), chunking).log_probs
     for precision, name in _FILES.items():
-        session, feed, chunks = bundle.open_graph(folder / name, threads=1), _first_inputs(network, chunking), []
+        session = bundle.open_graph(folder / name, threads=1)
+        feed = _first_inputs(network, chunking)
+        outputs = []
         for frame in range(0, STEPS * chunk, chunk):
             feed["x"] = features[:, frame * SUBSAMPLING :][:, : feed["x"].shape[1]].numpy()
             feed["attn_mask"][..., -frame - chunk :] = True
             log_probs, feed["attn_cache"], feed["conv_cache"] = session.run(None, feed)
-            chunks.append(log_probs)
-        require_close(name, np.concatenate(chunks, 1), expected, TOLERANCE[precision])
+            outputs.append(log_probs)
+        require_close(name, np.concatenate(outputs, 1), expected, TOLERANCE[precision])

@@ -34,6 +34,8 @@ _STATISTICS_CLIPS = 200
 
 
 class RecognitionTask:
+    """A new student, or our own teacher, as the training loop sees it: network, objective, batches and validation."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -45,7 +47,9 @@ class RecognitionTask:
         start: Callable[[Network], None] | None = None,
     ) -> None:
         """`valid` gives each utterance's seconds. Without `streaming`, the model is a teacher. `start` sets weights."""
-        self._recipe, self._train, self._valid = recipe, train, valid
+        self._recipe = recipe
+        self._train = train
+        self._valid = valid
         self._labeller = self._in_loader = Labeller(tokenizer, teacher, recipe.distill.weight > 0)
         if teacher and recipe.data.workers:
             self._in_loader = Labeller(tokenizer, teacher.cached_only(), recipe.distill.weight > 0)
@@ -82,7 +86,10 @@ class RecognitionTask:
             self.network.norm.fit(torch.cat(features))
 
     def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Batch]]]:
-        recipe, tried, failed = self._recipe, 0, 0
+        """Endless (epoch, batch, this process's parts of it), starting at `batch` of `epoch`."""
+        recipe = self._recipe
+        tried = 0
+        failed = 0
         examples = Examples(self._augment, recipe.seed, recipe.data.workers, share, self._in_loader.batch_if_cached)
         for draw, loaded in examples.load(draws(self._train, recipe.train.batch_seconds, recipe.seed, epoch, batch)):
             if draw.batch % WINDOW == 0:  # a large corpus's epoch is too long to wait for
@@ -101,7 +108,10 @@ class RecognitionTask:
     def validate(self) -> dict[str, float]:
         """The loss, and the character error rate of greedy search, at the chunk that the model will run with."""
         speller = self._labeller.speller
-        references, hypotheses, loss, frames = [], [], 0.0, 0
+        references = []
+        hypotheses = []
+        loss = 0.0
+        frames = 0
         for rows in self._valid_batches:
             batch = collate(rows)
             losses, log_probs = self._objective.losses_and_output(batch)

@@ -22,10 +22,11 @@ _FORWARD, _BACKWARD = ("decoder.left_decoder.", "decoder."), ("decoder.right_dec
 
 
 def with_sizes_of(source: WenetTeacher, recipe: Recipe) -> Recipe:
-    """A centred convolution keeps its past and its centre."""
-    theirs, decoder = source.network.config, recipe.decoder
+    """The recipe with the sizes of a WeNet model. A centred convolution keeps its past and its centre."""
+    theirs = source.network.config
+    decoder = recipe.decoder
     changes = {"convolution": "causal", "kernel": theirs.history + 1, "dropout": recipe.encoder.dropout}
-    if decoder.blocks and (prefix := _found(source, _FORWARD)):
+    if decoder.blocks and (prefix := _find_decoder(source, _FORWARD)):
         hidden = len(source.weights[f"{prefix}decoders.0.feed_forward.w_1.weight"])
         decoder = decoder.model_copy(update={"blocks": decoder_blocks(source.weights, prefix), "feed_forward": hidden})
     note(f"the student has the sizes of --init, not the recipe's: {theirs.blocks} blocks of width {theirs.width}")
@@ -34,7 +35,10 @@ def with_sizes_of(source: WenetTeacher, recipe: Recipe) -> Recipe:
 
 @torch.no_grad()
 def start_from(source: WenetTeacher, tokens: Sequence[str], chunking: Chunking, student: Network) -> None:
-    """With other tokens than the source's, the head and the decoder's tables stay as they are."""
+    """Load a WeNet model's weights into `student`.
+
+    With other tokens than the source's, the head and the decoder stay as they are.
+    """
     state = {key: value.cpu() for key, value in source.network.state_dict().items()}
     state["norm.mean"], state["norm.scale"] = _in_our_bands(state.pop("mean")), _in_our_bands(state.pop("scale"))
     _fold_last_norm(state, f"encoder.blocks.{student.config.encoder.blocks - 1}.norm.")
@@ -43,10 +47,10 @@ def start_from(source: WenetTeacher, tokens: Sequence[str], chunking: Chunking, 
             state[key] = value[:, : student.config.encoder.kernel]
         elif key.endswith("positions.project.weight"):
             state[key] = by_distance(value, chunking.left_frames)
-    if student.decoder is not None and (forward := _found(source, _FORWARD)):
-        own = source.tokenizer.tokens
-        edge = own.index("<sos/eos>") if "<sos/eos>" in own else len(own) - 1
-        for name, prefix in ("left_to_right", forward), ("right_to_left", _found(source, _BACKWARD) or forward):
+    if student.decoder is not None and (forward := _find_decoder(source, _FORWARD)):
+        source_tokens = source.tokenizer.tokens
+        edge = source_tokens.index("<sos/eos>") if "<sos/eos>" in source_tokens else len(source_tokens) - 1
+        for name, prefix in ("left_to_right", forward), ("right_to_left", _find_decoder(source, _BACKWARD) or forward):
             state |= {f"decoder.{name}.{k}": v for k, v in decoder_state(source.weights, prefix, edge).items()}
     if list(tokens) != source.tokenizer.tokens:
         note("the teacher has other tokens than --init, so only the encoder is taken from that")
@@ -63,9 +67,12 @@ def by_distance(project: Tensor, frame: int) -> Tensor:
 
 def _fold_last_norm(state: State, last: str) -> None:
     """WeNet ends in two layer norms. The second's mean and variance hardly vary, so they are taken as fixed."""
-    weight, bias, outer = state[f"{last}weight"], state[f"{last}bias"], state.pop("norm.weight")
+    weight = state[f"{last}weight"]
+    bias = state[f"{last}bias"]
+    outer = state.pop("norm.weight")
     gain = outer / (weight.square().mean() + bias.var(correction=0)).sqrt()
-    state[f"{last}weight"], state[f"{last}bias"] = weight * gain, (bias - bias.mean()) * gain + state.pop("norm.bias")
+    state[f"{last}weight"] = weight * gain
+    state[f"{last}bias"] = (bias - bias.mean()) * gain + state.pop("norm.bias")
 
 
 def _in_our_bands(values: Tensor) -> Tensor:
@@ -75,5 +82,5 @@ def _in_our_bands(values: Tensor) -> Tensor:
     return torch.from_numpy(np.interp(centres * (ours - low) / (theirs - low), centres, values.numpy()))
 
 
-def _found(source: WenetTeacher, prefixes: Sequence[str]) -> str | None:
+def _find_decoder(source: WenetTeacher, prefixes: Sequence[str]) -> str | None:
     return next((prefix for prefix in prefixes if decoder_blocks(source.weights, prefix)), None)

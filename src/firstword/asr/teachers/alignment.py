@@ -12,40 +12,56 @@ from firstword.runtime.asr.text import BLANK, Speller
 from firstword.runtime.samples import SAMPLE_RATE, Floats, Samples
 
 _HOP = SAMPLE_RATE // 100
-_LEAD_HOPS, _LONGEST_TAIL_HOPS, _PAUSE_HOPS, _LOUD_SHARE = 6, 40, 6, 0.3
+_LEAD_HOPS = 6
+_LONGEST_TAIL_HOPS = 40
+_PAUSE_HOPS = 6
+_LOUD_SHARE = 0.3
 
 
 class TimedWord(NamedTuple):
+    """A word, with where it starts and ends in the audio."""
+
     text: str
     start_s: float
     end_s: float
 
 
 def best_path(log_probs: Floats, label: Sequence[int]) -> Indices:
-    """Viterbi's, for a label that fits: each frame's state. State 2i + 1 is token i, and the even ones are blanks."""
+    """Viterbi forced alignment of a label that fits: each frame's CTC state.
+
+    State 2i + 1 is token i, and the even states are blanks.
+    """
     states = np.full(2 * len(label) + 1, BLANK)
     states[1::2] = label
     skip = np.full(len(states), -np.inf)
     skip[3::2][states[3::2] != states[1:-2:2]] = 0
-    scores, steps = np.full(len(states) + 2, -np.inf), np.zeros((len(log_probs), len(states)), np.int8)
+    scores = np.full(len(states) + 2, -np.inf)
+    backpointers = np.zeros((len(log_probs), len(states)), np.int8)
     scores[2] = 0
     for frame, row in enumerate(log_probs):
-        ways = np.stack([scores[2:], scores[1:-1], scores[:-2] + skip])
-        steps[frame], scores[2:] = ways.argmax(0), ways.max(0) + row[states].clip(min=-1e4)
-    state, path = len(states) - 1 - int(scores[-2] > scores[-1]), []
-    for step in steps[::-1]:
+        candidates = np.stack([scores[2:], scores[1:-1], scores[:-2] + skip])
+        backpointers[frame] = candidates.argmax(0)
+        scores[2:] = candidates.max(0) + row[states].clip(min=-1e4)
+    ends_on_token = scores[-2] > scores[-1]
+    state = len(states) - 2 if ends_on_token else len(states) - 1
+    path = []
+    for moves in backpointers[::-1]:
         path.append(state)
-        state -= int(step[state])
+        state -= int(moves[state])
     return np.array(path[::-1])
 
 
 def timed_words(
     samples: Samples, log_probs: Floats, label: Sequence[int], tokens: Sequence[str], frame_samples: int
 ) -> list[TimedWord] | None:
-    """None if the label does not fit. A spike is no word's end: a word lasts until the next one, or until a pause."""
+    """The words of `label` with their times, by forced alignment; None if the label does not fit.
+
+    A spike is no word's end: a word lasts until the next one, or until a pause.
+    """
     if frames_needed(label) > len(log_probs):
         return None
-    path, words = best_path(log_probs, label), Speller(tokens).words(label)
+    path = best_path(log_probs, label)
+    words = Speller(tokens).words(label)
     loud = _loud(samples)
 
     def hop(state: int) -> int:

@@ -11,6 +11,8 @@ from firstword.runtime.samples import Samples
 
 
 class Teacher(Protocol):
+    """A frozen offline CTC recogniser, whose outputs a student learns from."""
+
     name: str
     """Fit to store in a bundle: it holds no local path."""
     fingerprint: str
@@ -22,5 +24,8 @@ class Teacher(Protocol):
     def tokenizer(self) -> Tokenizer: ...
 
     def log_probs(self, samples: Samples) -> Tensor:
-        """(T, C) float32 on the CPU, for one whole clip. Clips are never batched, as padding changes some models."""
+        """One whole clip's CTC log-probabilities, as (T, C) float32 on the CPU.
+
+        Clips are never batched, as padding changes some models' outputs.
+        """
         ...

@@ -19,15 +19,17 @@ from firstword.data.utterance import Clip
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import Samples
 
-_PATIENCE_S = 600  # many processes may be filling one file
+_LOCK_TIMEOUT_S = 600  # many processes may be filling one file
 
 
 class NotCached(Exception):
-    """From `TeacherOutputs.cached_only`, for a clip that the teacher has not heard."""
+    """Raised by the copy that `TeacherOutputs.cached_only` gives, for a clip that the teacher has not heard."""
 
 
 @dataclass
-class _Absent:
+class _AbsentTeacher:
+    """A stand-in for a teacher, with its identity and tokens but no model to run."""
+
     name: str
     fingerprint: str
     frame_samples: int
@@ -58,35 +60,37 @@ class TeacherOutputs:
         )
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with self._explained(), closing(sqlite3.connect(path, timeout=_PATIENCE_S)) as database:
+            with self._explain_errors(), closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT_S)) as database:
                 database.execute("CREATE TABLE IF NOT EXISTS posteriors (key TEXT PRIMARY KEY, frames BLOB)")
 
     def cached_only(self) -> TeacherOutputs:
-        """Without the model, so that it can go to another process."""
-        own = self.teacher
+        """A copy that only reads the cache. It holds no model, so that it can go to another process."""
+        teacher = self.teacher
         return TeacherOutputs(
-            _Absent(own.name, own.fingerprint, own.frame_samples, own.tokenizer), self._path, self._top_k
+            _AbsentTeacher(teacher.name, teacher.fingerprint, teacher.frame_samples, teacher.tokenizer),
+            self._path,
+            self._top_k,
         )
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        """Opened by the process that uses it."""
+        """The connection to the cache, opened by the process that uses it."""
         assert self._path is not None
-        return sqlite3.connect(self._path, timeout=_PATIENCE_S, isolation_level=None)
+        return sqlite3.connect(self._path, timeout=_LOCK_TIMEOUT_S, isolation_level=None)
 
     def __call__(self, clip: Clip) -> Posteriors:
         if self._path is None:
-            return Posteriors.of(self._heard(clip))
+            return Posteriors.of(self._run_teacher(clip))
         key = f"{self.teacher.fingerprint}/{clip.key}/{self._top_k}"
-        with self._explained():
+        with self._explain_errors():
             row = self._database.execute("SELECT frames FROM posteriors WHERE key = ?", (key,)).fetchone()
             if row is None:
-                row = (self._pack(Posteriors.of(self._heard(clip), self._top_k)),)
+                row = (self._pack(Posteriors.of(self._run_teacher(clip), self._top_k)),)
                 self._database.execute("INSERT OR IGNORE INTO posteriors VALUES (?, ?)", (key, *row))
         return self._unpack(row[0])  # also after a miss, so that a resumed run sees the same numbers
 
-    def _heard(self, clip: Clip) -> torch.Tensor:
-        """In the teacher's own precision, whatever the student around it runs in."""
+    def _run_teacher(self, clip: Clip) -> torch.Tensor:
+        """Run the teacher in its own precision, whatever the student around it runs in."""
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             return self.teacher.log_probs(clip.samples)
 
@@ -105,7 +109,7 @@ class TeacherOutputs:
         )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explain_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:

@@ -17,11 +17,15 @@ from firstword.training.precision import bfloat16_is_faster
 
 
 def open_teacher(name: str | Path) -> Teacher:
-    """One of ours (its folder, or the run's), a WeNet folder, or a transformers CTC model (a folder, or a hub name)."""
-    device, folder = processes.state().device, user_path(name)
-    for own in folder, folder / "teacher":
-        if (own / MANIFEST).is_file():
-            return StoredTeacher(own, device)
+    """Load the teacher that `name` stands for, on the training device.
+
+    It is one of ours (its folder, or the run's), a WeNet folder, or a transformers CTC model (a folder or hub name).
+    """
+    device = processes.state().device
+    folder = user_path(name)
+    for candidate in folder, folder / "teacher":
+        if (candidate / MANIFEST).is_file():
+            return StoredTeacher(candidate, device)
     if (folder / CONFIG).is_file():
         return WenetTeacher(folder, device)
     if not is_hub_name(name) and not (folder / "config.json").is_file():

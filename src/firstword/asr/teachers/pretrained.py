@@ -76,6 +76,8 @@ def load_ctc_model(name: str) -> tuple[Any, Any, Any]:
 
 
 class PretrainedTeacher:
+    """A CTC checkpoint that transformers loads and runs, as a frozen teacher."""
+
     def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
         model, self._features, tokenizer = load_ctc_model(name)
         self.name = name if is_hub_name(name) else Path(name).resolve().name

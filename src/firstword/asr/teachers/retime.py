@@ -40,23 +40,25 @@ def retime(best: Indices, teacher_step: int, student_step: int, frames: int) -> 
     tokens, firsts, lasts = spikes(best)
     if frames_needed(tokens.tolist()) > frames:
         return None
-    under = np.minimum((2 * np.arange(frames) + 1) * student_step // (2 * teacher_step), len(best) - 1)
+    nearest = np.minimum((2 * np.arange(frames) + 1) * student_step // (2 * teacher_step), len(best) - 1)
     if not len(tokens):
-        return under
+        return nearest
 
     # With `packed` the start of each token when none has room to spare, the room before it may never shrink.
-    repeats = tokens[1:] == tokens[:-1]
-    packed = np.concatenate([[0], np.cumsum(1 + repeats)])
+    gaps = np.where(tokens[1:] == tokens[:-1], 1, 0)  # a repeated token needs a blank before it
+    packed = np.concatenate([[0], np.cumsum(1 + gaps)])
     wanted = firsts * teacher_step // student_step
     starts = packed + np.minimum(np.maximum.accumulate(wanted - packed).clip(min=0), frames - 1 - packed[-1])
-    limits = np.append(starts[1:] - 1 - repeats, frames - 1)
+    limits = np.append(starts[1:] - 1 - gaps, frames - 1)
     blanks = np.flatnonzero(best == BLANK)
     if len(blanks):
         # A slower teacher's spike stays one frame wide: an unsure student fills a wider one with two guesses.
-        ends = np.minimum(np.searchsorted(under, lasts, side="right") - 1, starts + lasts - firsts).clip(starts, limits)
-        source = blanks[np.searchsorted(blanks, under).clip(max=len(blanks) - 1)]
+        ends = np.minimum(np.searchsorted(nearest, lasts, side="right") - 1, starts + lasts - firsts).clip(
+            starts, limits
+        )
+        source = blanks[np.searchsorted(blanks, nearest).clip(max=len(blanks) - 1)]
     else:  # a teacher that never rests: each token lasts until the next
-        ends, source = limits, under
+        ends, source = limits, nearest
     for start, end, first, last in zip(starts.tolist(), ends.tolist(), firsts.tolist(), lasts.tolist(), strict=True):
-        source[start : end + 1] = np.minimum(np.maximum(under[start : end + 1], first), last)
+        source[start : end + 1] = np.minimum(np.maximum(nearest[start : end + 1], first), last)
     return source

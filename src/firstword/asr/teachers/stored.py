@@ -22,6 +22,8 @@ _PIECES = "tokens.model"
 
 
 class _Manifest(TeacherManifest):
+    """The contents of teacher.json: the network's sizes, its tokens and its training curves."""
+
     file_name = MANIFEST
 
     network: NetworkConfig
@@ -37,6 +39,8 @@ def save_teacher(folder: Path, network: Network, tokenizer: Tokenizer, curves: l
 
 
 class StoredTeacher:
+    """A non-streaming Conformer that firstword trained, loaded from its folder as a frozen teacher."""
+
     name = "firstword Conformer, non-streaming"
     frame_samples = FRAME_SAMPLES
 

@@ -44,16 +44,19 @@ _SUPPORTED = {
 
 
 class WenetTeacher:
+    """A WeNet Conformer's checkpoint, loaded into our own layers as a frozen teacher."""
+
     frame_samples = FRAME_SAMPLES
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self.name = f"WeNet Conformer, {folder.resolve().name}"
         try:
-            config, self.weights = _config(folder / CONFIG), _weights(folder)
+            config = _read_config(folder / CONFIG)
+            self.weights = _read_weights(folder)
             self.tokenizer = Units(folder)
-            self.network = Wenet(_sizes(config, self.weights), len(self.tokenizer.tokens))
+            self.network = Wenet(_infer_sizes(config, self.weights), len(self.tokenizer.tokens))
             state = encoder_state(self.weights, self.network.config.blocks)
-            self.network.load_state_dict(state | _normalisation(folder, self.weights))
+            self.network.load_state_dict(state | _read_normalisation(folder, self.weights))
         except FirstwordError:
             raise
         except KeyError as error:
@@ -71,7 +74,8 @@ class WenetTeacher:
         return self.network(self.network.filterbank(clip[None].to(self.network.mean.device))[0]).cpu()
 
 
-def _config(path: Path) -> dict[str, Any]:
+def _read_config(path: Path) -> dict[str, Any]:
+    """The `encoder_conf` of a train.yaml. Unsupported settings are refused."""
     with open_text(path) as lines:
         config = yaml.safe_load("".join(lines))
     for key, supported in _SUPPORTED.items():
@@ -83,7 +87,7 @@ def _config(path: Path) -> dict[str, Any]:
     return dict(config.get("encoder_conf") or {})
 
 
-def _weights(folder: Path) -> State:
+def _read_weights(folder: Path) -> State:
     files = list(folder.glob("final.pt")) or list(folder.glob("*.pt"))
     if len(files) != 1:
         raise FirstwordError(f"{folder}: it has no final.pt; link that name to the checkpoint that you mean")
@@ -94,7 +98,7 @@ def _weights(folder: Path) -> State:
         raise FirstwordError(f"{files[0]}: damaged, or not a plain state dict ({reason})") from error
 
 
-def _sizes(config: dict[str, Any], weights: State) -> EncoderConfig:
+def _infer_sizes(config: dict[str, Any], weights: State) -> EncoderConfig:
     block = "encoder.encoders.0."
     hidden, width = weights[f"{block}feed_forward.w_1.weight"].shape
     return EncoderConfig(
@@ -110,7 +114,7 @@ def _sizes(config: dict[str, Any], weights: State) -> EncoderConfig:
     )
 
 
-def _normalisation(folder: Path, weights: State) -> State:
+def _read_normalisation(folder: Path, weights: State) -> State:
     if "encoder.global_cmvn.mean" in weights:
         return {"mean": weights["encoder.global_cmvn.mean"], "scale": weights["encoder.global_cmvn.istd"]}
     if not (folder / "global_cmvn").is_file():

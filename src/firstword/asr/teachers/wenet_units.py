@@ -18,13 +18,17 @@ _RUN = re.compile(f"([{UNSPACED}])|[^\\s{UNSPACED}]+")
 
 
 class Units:
-    """WeNet's units.txt. Words are split by the folder's SentencePiece model, or else into the longest units."""
+    """A tokenizer over WeNet's units.txt.
+
+    Words are split by the folder's SentencePiece model, or else into the longest units.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.tokens = [BLANK_TOKEN, *_units(folder / "units.txt")[1:]]
+        self.tokens = [BLANK_TOKEN, *_read_units(folder / "units.txt")[1:]]
         self._ids = {token: index for index, token in enumerate(self.tokens) if not is_special(token)}
         self._unknown = [index for index, token in enumerate(self.tokens) if is_unknown(token)][:1]
-        self._upper_case, self._longest = "".join(self._ids).isupper(), max(map(len, self._ids), default=1)
+        self._upper_case = "".join(self._ids).isupper()
+        self._longest = max(map(len, self._ids), default=1)
         self._marks_words = any(token.startswith(WORD_MARK) and token != WORD_MARK for token in self._ids)
         model = min(folder.glob("*.model"), default=None) if self._marks_words else None
         self._pieces = sentencepiece.SentencePieceProcessor(model_proto=model.read_bytes()) if model else None
@@ -53,7 +57,7 @@ class Units:
         return units
 
 
-def _units(path: Path) -> list[str]:
+def _read_units(path: Path) -> list[str]:
     units = {}
     for number, line in read_lines(path):
         token, *index = line.rsplit(maxsplit=1)

@@ -49,48 +49,62 @@ _BATCH_NORM_EPS = 1e-5
 
 
 def encoder_state(theirs: State, blocks: int) -> State:
-    """For `models.wenet.Wenet`, but for its normalisation. A KeyError names a weight that is missing or unknown."""
+    """WeNet's weights as the state dict of `asr.models.wenet.Wenet`, all but the features' normalisation.
+
+    A KeyError names a weight that is missing or unknown.
+    """
     theirs = {key: value for key, value in theirs.items() if not key.endswith(_UNUSED)}
-    ours = _renamed(theirs, _OUTER, "", "")
-    project, channels = ours["subsampling.project.weight"], len(ours["subsampling.second.weight"])
+    ours = _take_renamed(theirs, _OUTER, "", "")
+    project = ours["subsampling.project.weight"]
+    channels = len(ours["subsampling.second.weight"])
     ours["subsampling.project.weight"] = project.unflatten(1, (channels, -1)).mT.flatten(1)  # we have channels last
     for index in range(blocks):
-        own, their = f"encoder.blocks.{index}.", f"encoder.encoders.{index}."
-        ours |= _renamed(theirs, _BLOCK, own, their)
-        ours[f"{own}attention.content_bias"] = theirs.pop(f"{their}self_attn.pos_bias_u")[:, None]
-        ours[f"{own}attention.positions.bias"] = theirs.pop(f"{their}self_attn.pos_bias_v")[:, None]
-        ours[f"{own}attention.positions.project.weight"] = theirs.pop(f"{their}self_attn.linear_pos.weight")
-        if (variance := theirs.pop(f"{their}conv_module.norm.running_var", None)) is not None:
-            weight, mean = ours[f"{own}convolution.norm.weight"], theirs.pop(f"{their}conv_module.norm.running_mean")
+        our_prefix, their_prefix = f"encoder.blocks.{index}.", f"encoder.encoders.{index}."
+        ours |= _take_renamed(theirs, _BLOCK, our_prefix, their_prefix)
+        ours[f"{our_prefix}attention.content_bias"] = theirs.pop(f"{their_prefix}self_attn.pos_bias_u")[:, None]
+        ours[f"{our_prefix}attention.positions.bias"] = theirs.pop(f"{their_prefix}self_attn.pos_bias_v")[:, None]
+        ours[f"{our_prefix}attention.positions.project.weight"] = theirs.pop(
+            f"{their_prefix}self_attn.linear_pos.weight"
+        )
+        if (variance := theirs.pop(f"{their_prefix}conv_module.norm.running_var", None)) is not None:
+            weight = ours[f"{our_prefix}convolution.norm.weight"]
+            mean = theirs.pop(f"{their_prefix}conv_module.norm.running_mean")
             weight /= (variance + _BATCH_NORM_EPS).sqrt()
-            ours[f"{own}convolution.norm.bias"] -= weight * mean
+            ours[f"{our_prefix}convolution.norm.bias"] -= weight * mean
     if unknown := [key for key in theirs if key.startswith("encoder.") and ".global_cmvn." not in key]:
         raise KeyError(unknown[0])
     return ours
 
 
 def decoder_state(theirs: State, prefix: str, edge: int) -> State:
-    """For `models.decoder.OneWayDecoder`, whose start and end token is class 0 where WeNet's is `edge`."""
+    """The WeNet decoder under `prefix`, as the state dict of `asr.models.decoder.OneWayDecoder`.
+
+    Our start and end token is class 0, where WeNet's is `edge`.
+    """
     theirs = dict(theirs)
-    ours = _renamed(theirs, {"norm": "after_norm", "output": "output_layer"}, "", prefix)
+    ours = _take_renamed(theirs, {"norm": "after_norm", "output": "output_layer"}, "", prefix)
     embedding = theirs[f"{prefix}embed.0.weight"]
     ours["embedding.weight"] = embedding * embedding.shape[1] ** 0.5
     for key in "embedding.weight", "output.weight", "output.bias":
         ours[key][[0, edge]] = ours[key][[edge, 0]]
     for index in range(decoder_blocks(theirs, prefix)):
-        ours |= _renamed(theirs, _DECODER_BLOCK, f"blocks.{index}.", f"{prefix}decoders.{index}.")
+        ours |= _take_renamed(theirs, _DECODER_BLOCK, f"blocks.{index}.", f"{prefix}decoders.{index}.")
     return ours
 
 
 def decoder_blocks(theirs: State, prefix: str) -> int:
+    """How many blocks the decoder under `prefix` has; 0 if there is none."""
     return sum(key.startswith(f"{prefix}decoders.") and key.endswith(".norm1.weight") for key in theirs)
 
 
-def _renamed(theirs: State, names: dict[str, str], own: str, their: str) -> State:
-    """Copies, taken out of `theirs`. Several layers become one, and a one-dimensional convolution a matrix."""
+def _take_renamed(theirs: State, names: dict[str, str], our_prefix: str, their_prefix: str) -> State:
+    """Move weights out of `theirs`, as copies under our names.
+
+    Several layers become one, and a one-dimensional convolution a matrix.
+    """
     ours = {}
     for name, parts in names.items():
         for kind in "weight", "bias":
-            tensor = torch.cat([theirs.pop(f"{their}{part}.{kind}") for part in parts.split()]).float()
-            ours[f"{own}{name}.{kind}"] = tensor.flatten(1) if tensor.ndim == 3 else tensor
+            tensor = torch.cat([theirs.pop(f"{their_prefix}{part}.{kind}") for part in parts.split()]).float()
+            ours[f"{our_prefix}{name}.{kind}"] = tensor.flatten(1) if tensor.ndim == 3 else tensor
     return ours

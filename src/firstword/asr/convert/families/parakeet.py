@@ -43,7 +43,10 @@ _LAYERS = {
 
 
 class ParakeetTeacher:
-    """Its network starts as float32 on the CPU."""
+    """A Parakeet CTC checkpoint as a frozen teacher.
+
+    Its network starts as float32 on the CPU.
+    """
 
     def __init__(self, name: str) -> None:
         source = name if is_hub_name(name) else str(user_path(name))
@@ -52,8 +55,8 @@ class ParakeetTeacher:
         self.name = name if is_hub_name(name) else Path(source).resolve().name
         self.tokenizer = PretrainedTokenizer(tokenizer, model.config.vocab_size, model.config.pad_token_id)
         with torch.device("meta"):
-            self.network = OfflineParakeet(_config(name, model.config, extractor))
-        weights = _weights(model, self.tokenizer.order)
+            self.network = OfflineParakeet(_translate_config(name, model.config, extractor))
+        weights = _translate_weights(model, self.tokenizer.order)
         weights["filterbank.mel_weights"] = extractor.mel_filters.T[: FFT // 2].contiguous()
         self.network.load_state_dict(weights, assign=True)
         self.network.eval().requires_grad_(False)
@@ -64,12 +67,12 @@ class ParakeetTeacher:
     def ready(self, precision: str) -> None:
         """Move to the training device, with the matrices in the type that they will be multiplied in."""
         device = processes.state().device
-        halved = use_bfloat16(precision, device.type)
+        in_bfloat16 = use_bfloat16(precision, device.type)
         for layer in self.network.modules():
             for name, weight in layer.named_parameters(recurse=False):
                 is_matrix = isinstance(layer, torch.nn.Linear) and name == "weight"
                 # Copied even where nothing changes: one view would keep all of the mapped checkpoint in memory.
-                weight.data = weight.data.to(device, torch.bfloat16 if halved and is_matrix else None, copy=True)
+                weight.data = weight.data.to(device, torch.bfloat16 if in_bfloat16 and is_matrix else None, copy=True)
         self.network.to(device)
 
     @torch.no_grad()
@@ -81,7 +84,7 @@ class ParakeetTeacher:
 
 
 def _check_architecture(name: str) -> None:
-    """Before any weights are downloaded."""
+    """Refuse any model but a Parakeet CTC one, before any weights are downloaded."""
     if not is_hub_name(name) and not (Path(name) / "config.json").is_file():
         raise FirstwordError(
             f"{name}: only a Parakeet CTC model in transformers' format can be converted, by its folder or hub name "
@@ -98,7 +101,7 @@ def _check_architecture(name: str) -> None:
         )
 
 
-def _config(name: str, config: Any, extractor: Any) -> ParakeetConfig:
+def _translate_config(name: str, config: Any, extractor: Any) -> ParakeetConfig:
     theirs = config.encoder_config
     for key, value, usual in [
         ("hop_length", extractor.hop_length, HOP),
@@ -134,15 +137,16 @@ def _config(name: str, config: Any, extractor: Any) -> ParakeetConfig:
 
 
 @torch.no_grad()
-def _weights(model: Any, order: list[int]) -> dict[str, Tensor]:
-    """By our names. All but the few that are rearranged share their memory with `model`."""
+def _translate_weights(model: Any, order: list[int]) -> dict[str, Tensor]:
+    """The checkpoint's weights by our names. All but the few that are rearranged share their memory with `model`."""
     weights: dict[str, Tensor] = {}
 
     def put(name: str, weight: Tensor, bias: Tensor | None) -> None:
         weights[f"{name}.weight"] = weight.detach()
         weights[f"{name}.bias"] = torch.zeros(len(weight)) if bias is None else bias.detach()
 
-    subsampling, scale = model.encoder.subsampling, model.encoder.input_scale
+    subsampling = model.encoder.subsampling
+    scale = model.encoder.input_scale
     first, *later = (layer for layer in subsampling.layers if isinstance(layer, torch.nn.Conv2d))
     put("subsampling.first", first.weight, first.bias)
     for index, (depthwise, pointwise) in enumerate(zip(later[::2], later[1::2], strict=True)):
@@ -152,7 +156,9 @@ def _weights(model: Any, order: list[int]) -> dict[str, Tensor]:
     put("subsampling.project", channels_last * scale, subsampling.linear.bias * scale)
 
     for index, layer in enumerate(model.encoder.layers):
-        block, attention, norm = f"encoder.blocks.{index}", layer.self_attn, layer.conv.norm
+        block = f"encoder.blocks.{index}"
+        attention = layer.self_attn
+        norm = layer.conv.norm
         for ours, theirs in _LAYERS.items():
             part = layer.get_submodule(theirs)
             put(f"{block}.{ours}", part.weight.flatten(1) if part.weight.ndim == 3 else part.weight, part.bias)
