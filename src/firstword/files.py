@@ -17,7 +17,7 @@ MAX_LINE_CHARS = 1_000_000
 
 
 def user_path(name: str | Path) -> Path:
-    """With `~` expanded. Path.expanduser would raise on a file named "~a.wav"."""
+    """The path that a user named, with `~` expanded. Path.expanduser would raise on a file named "~a.wav"."""
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
@@ -84,6 +84,7 @@ def file_sha256(path: Path) -> str:
 
 
 def write_text(target: Path, text: str) -> None:
+    """Write a UTF-8 file, whole or not at all."""
     with staged(target) as stage:
         stage.write_text(text, encoding="utf-8")
 

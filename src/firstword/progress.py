@@ -17,12 +17,13 @@ _label = "" if _RANK == "0" else f"process {_RANK}: "
 
 
 def label_notes(label: str) -> None:
-    """For one of several processes that share a terminal. It then draws no bars."""
+    """Prefix this process's notes with `label`, as one of several that share a terminal. It then draws no bars."""
     global _label
-    _label = label and f"{label}: "
+    _label = f"{label}: " if label else ""
 
 
 def note(message: str, from_any_process: bool = False) -> None:
+    """Print a line on standard error. Of a run's processes only the first does, unless `from_any_process`."""
     if _RANK == "0" or from_any_process:
         _console.print(_label + message)
 
@@ -37,5 +38,6 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 
 def clock(seconds: float) -> str:
+    """A duration as H:MM:SS."""
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"

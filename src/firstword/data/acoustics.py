@@ -1,4 +1,4 @@
-"""Made-up rooms, microphones, speeds and noises."""
+"""Simulated rooms, microphones, speeds and noises, for augmentation."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ Response = NDArray[np.complex64]
 
 _FADE = np.linspace(0, 1, SAMPLE_RATE // 100, dtype=np.float32)
 _NOISE_SAMPLES = 5 * SAMPLE_RATE
-_COLOURED_NOISES, _FAINTEST_NOISE = 24, 1e-5
+_COLOURED_NOISES = 24
+_FAINTEST_NOISE = 1e-5
 
 
 def one_of(items: Sequence[T], rng: np.random.Generator) -> T:
@@ -24,7 +25,10 @@ def one_of(items: Sequence[T], rng: np.random.Generator) -> T:
 
 
 def microphone(length: int, colour_db: float, rng: np.random.Generator) -> Response:
-    """Smooth bumps of up to about `colour_db`, a loss of bass, and sometimes a telephone's loss of treble."""
+    """A random microphone's frequency response.
+
+    Smooth bumps of up to about `colour_db`, a loss of bass, and sometimes a telephone's loss of treble.
+    """
     hertz = np.fft.rfftfreq(length, 1 / SAMPLE_RATE) + 1
     bumps = np.interp(np.log1p(hertz / 700), np.linspace(0, 2.52, 9), rng.uniform(-1, 1, 9) * rng.random() * colour_db)
     gain = 10 ** (bumps / 20)
@@ -35,7 +39,10 @@ def microphone(length: int, colour_db: float, rng: np.random.Generator) -> Respo
 
 
 def room(length: int, rng: np.random.Generator) -> Response:
-    """The direct sound, then noise that decays in 0.15 to 0.8 s, from 15 dB weaker than it to 3 dB stronger."""
+    """A random room's frequency response.
+
+    The direct sound, then noise that decays in 0.15 to 0.8 s, from 15 dB weaker than it to 3 dB stronger.
+    """
     seconds = np.arange(length) / SAMPLE_RATE
     echoes = rng.standard_normal(length) * 1000 ** (-seconds / rng.uniform(0.15, 0.8))
     echoes *= rng.random(length) < (seconds / 0.05) ** 2  # single reflections come first
@@ -57,8 +64,9 @@ def apply_response(samples: Samples, length: int, response: Response) -> Samples
 
 
 def faded(samples: NDArray[np.floating]) -> Samples:
-    """A copy whose ends do not click."""
-    samples, ramp = samples.astype(np.float32), _FADE[: len(samples) // 2]
+    """A copy that fades in and out over 10 ms, so that its ends do not click."""
+    samples = samples.astype(np.float32)
+    ramp = _FADE[: len(samples) // 2]
     samples[: len(ramp)] *= ramp
     samples[len(samples) - len(ramp) :] *= ramp[::-1]
     return samples
@@ -71,15 +79,16 @@ def rms(samples: Samples) -> float:
 def noise_bank(recorded: Iterable[Samples], rng: np.random.Generator) -> list[NDArray[np.float16]]:
     """Clips of up to 5 s at an RMS of 1, cut from `recorded`; with none of that, noise from white to brown."""
     clips = (part for sound in recorded for part in np.array_split(sound, len(sound) // _NOISE_SAMPLES or 1))
-    bank = [_unit(clip) for clip in clips if len(clip) and clip.std() > _FAINTEST_NOISE]
+    bank = [_standardise(clip) for clip in clips if len(clip) and clip.std() > _FAINTEST_NOISE]
     return bank or coloured_noises(rng)
 
 
 def coloured_noises(rng: np.random.Generator) -> list[NDArray[np.float16]]:
+    """Clips of 5 s at an RMS of 1, from white noise to brown."""
     hertz = np.fft.rfftfreq(_NOISE_SAMPLES, 1 / SAMPLE_RATE)
     slopes = ((hertz + 50) ** -slope for slope in np.linspace(0, 1, _COLOURED_NOISES))
     return [
-        _unit(apply_response(rng.standard_normal(_NOISE_SAMPLES, np.float32), _NOISE_SAMPLES, slope))
+        _standardise(apply_response(rng.standard_normal(_NOISE_SAMPLES, np.float32), _NOISE_SAMPLES, slope))
         for slope in slopes
     ]
 
@@ -92,11 +101,11 @@ def looped(clip: NDArray[np.float16], length: int, rng: np.random.Generator) -> 
     return np.concatenate([*parts, *[clip] * whole, clip[:rest]], dtype=np.float32)
 
 
-def _unit(clip: Samples) -> NDArray[np.float16]:
+def _standardise(clip: Samples) -> NDArray[np.float16]:
     return ((clip - clip.mean()) / clip.std()).astype(np.float16)
 
 
 def by_telephone(samples: Samples) -> Samples:
-    """Through 8 kHz and back, at the same length."""
+    """Resample to 8 kHz and back, as a telephone line would. The length is unchanged."""
     narrow = resample(resample(samples, 2 * SAMPLE_RATE), SAMPLE_RATE // 2)[: len(samples)]
     return np.pad(narrow, (0, len(samples) - len(narrow)))

@@ -1,4 +1,4 @@
-"""Recognises a corpus by its shape."""
+"""Recognises a corpus's format by its shape, and opens it with the right reader."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _WENETSPEECH = re.compile(rb'\s*\{.*"audios"\s*:\s*\[', re.DOTALL)
 
 
 class Reading(NamedTuple):
-    """Both parts are lazy."""
+    """An opened corpus: its utterances, and the files that describe them. Both are lazy."""
 
     utterances: Iterator[Utterance]
     files: Iterable[Path]
-    """Those that say what the corpus holds."""
+    """The files that say what the corpus holds."""
 
 
 def read_corpus(path: Path, split: SplitName) -> list[Utterance]:
@@ -32,14 +32,18 @@ def read_corpus(path: Path, split: SplitName) -> list[Utterance]:
 
 
 def open_corpus(path: Path, split: SplitName) -> Reading:
-    """Of a corpus that holds several splits, only `split` is read, so that test audio is not trained on by accident."""
+    """Open a corpus of any known format.
+
+    Of a corpus that holds several splits, only `split` is read, so that test audio is not trained on by accident.
+    """
     reading = open_listing(path, split) or Reading(
         read_folder(path, split), (file for _, files in walk_folders(path, split, quietly=True) for file in files)
     )
-    return reading._replace(utterances=_some(reading.utterances, path))
+    return reading._replace(utterances=_require_any(reading.utterances, path))
 
 
-def _some(utterances: Iterator[Utterance], path: Path) -> Iterator[Utterance]:
+def _require_any(utterances: Iterator[Utterance], path: Path) -> Iterator[Utterance]:
+    """Yield the utterances, and refuse a corpus that has none."""
     if (first := next(utterances, None)) is None:
         raise FirstwordError(f"{path}: no audio found; give a folder of audio, or a list from docs/formats.md")
     yield first
@@ -47,7 +51,10 @@ def _some(utterances: Iterator[Utterance], path: Path) -> Iterator[Utterance]:
 
 
 def open_listing(path: Path, split: SplitName, labels: bool = False) -> Reading | None:
-    """None for a folder that has no list of its audio. `labels` asks a table for keywords, not transcripts."""
+    """Open a corpus by the file that lists its audio, such as a manifest or a table.
+
+    Returns None for a folder that has no list of its audio. `labels` asks a table for keywords, not transcripts.
+    """
     if path.parent.is_file() and _is_wenetspeech(path.parent):
         return Reading(wenetspeech.read_wenetspeech(path.parent, {path.name.upper()}), [path.parent])
     if not path.exists():
@@ -65,11 +72,11 @@ def open_listing(path: Path, split: SplitName, labels: bool = False) -> Reading 
         return Reading(shards.read_shard(path), [path])
     if _is_wenetspeech(path):
         return Reading(wenetspeech.read_wenetspeech(path, wenetspeech.SUBSETS[split]), [path])
-    return _by_first_line(path, split, labels)
+    return _open_by_first_line(path, split, labels)
 
 
 def _adds_nothing(listing: Path) -> bool:
-    """A wav.scp with no other table, among audio that may have transcripts of its own."""
+    """True for a wav.scp with no other table, among audio that may have transcripts of its own."""
     if listing.name != kaldi.FILES[0] or any(listing.with_name(name).exists() for name in kaldi.FILES[1:]):
         return False
     return any(file.suffix.lower() in AUDIO_SUFFIXES for file in listing.parent.rglob("*"))
@@ -81,7 +88,7 @@ def _is_wenetspeech(path: Path) -> bool:
     return bool(_WENETSPEECH.match(head)) and b'"wav"' not in head.partition(b'"audios"')[0]
 
 
-def _by_first_line(path: Path, split: SplitName, labels: bool) -> Reading:
+def _open_by_first_line(path: Path, split: SplitName, labels: bool) -> Reading:
     first = next(read_lines(path), (0, "{"))[1].lower()
     keys = set(re.findall(r'"\s*(\w+)\s*"\s*:', first))
     if re.match(r"\[\s*(\{|$)", first):

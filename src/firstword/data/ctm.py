@@ -1,4 +1,4 @@
-"""Word times from a forced alignment."""
+"""Reads the word times of a forced alignment from a CTM file."""
 
 from __future__ import annotations
 
@@ -23,18 +23,23 @@ BY_TEACHER = ";; estimated by firstword align"
 
 
 class NotAligned(FirstwordError):
-    """A file holds none of the utterances."""
+    """The error for a CTM file that holds none of the utterances."""
 
 
 class WordEnd(NamedTuple):
+    """An aligned word, and the time at which it ends."""
+
     word: str
     end_s: float | None
     """None inside an aligned unit of several words, such as a Chinese word of two characters."""
 
 
 def read_ctm(path: Path) -> dict[str, list[WordEnd]]:
-    """Lines of `utterance channel start duration word [confidence]`, in seconds from the utterance's start."""
-    rows: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
+    """Read each utterance's word ends from a CTM file.
+
+    Lines of `utterance channel start duration word [confidence]`, in seconds from the utterance's start.
+    """
+    aligned: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
     for number, line in read_lines(path):
         if line.startswith((";;", "#")) or _HEADER.match(line):
             continue
@@ -49,16 +54,19 @@ def read_ctm(path: Path) -> dict[str, list[WordEnd]]:
                 f"got {line[:80]!r}"
             ) from None
         if not _NOT_A_WORD.fullmatch(word):
-            rows[key].append((start, start + duration, _PRONUNCIATION_NUMBER.sub("", word)))
-    return {key: [end for _, end_s, unit in sorted(units) for end in _ends(unit, end_s)] for key, units in rows.items()}
+            aligned[key].append((start, start + duration, _PRONUNCIATION_NUMBER.sub("", word)))
+    return {
+        key: [end for _, end_s, unit in sorted(units) for end in _ends(unit, end_s)] for key, units in aligned.items()
+    }
 
 
 def is_by_teacher(path: Path) -> bool:
+    """True if `firstword align` wrote the file, so that its times are a teacher's estimates."""
     return any(line.startswith(BY_TEACHER) for _, line in islice(read_lines(path), 1))
 
 
 def ctm_key(name: str) -> str:
-    """A CTM's fields cannot hold spaces, nor its lines begin as comments do."""
+    """An utterance's id as a CTM file spells it. Its fields cannot hold spaces, nor its lines begin as comments do."""
     return re.sub(r"\s|^[#;]", "_", name)
 
 

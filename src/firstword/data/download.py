@@ -20,11 +20,14 @@ OPENSLR = "https://www.openslr.org/resources"
 TENSORFLOW = "https://storage.googleapis.com/download.tensorflow.org/data"
 LICENCE = "Negatives: Mini LibriSpeech (Panayotov et al.), CC BY 4.0."
 SPEECH_COMMANDS = ("speech_commands_v0.02", "speech_commands_test_set_v0.02")
-_LEAVES = re.compile(r"^/|\.\.|[:\\]")
+_ESCAPES_FOLDER = re.compile(r"^/|\.\.|[:\\]")
 
 
 def mini_librispeech() -> tuple[Path, Path]:
-    """The folders of its training and its validation speakers: the negatives of a user who brings none."""
+    """Fetch Mini LibriSpeech, the negatives of a user who brings none.
+
+    Returns the folders of its training and its validation speakers.
+    """
     from lhotse.recipes import download_librispeech
 
     with _fetching("Mini LibriSpeech", 0.46, "--negatives") as cache:
@@ -33,6 +36,7 @@ def mini_librispeech() -> tuple[Path, Path]:
 
 
 def librispeech() -> Path:
+    """Fetch LibriSpeech, and return its folder."""
     from lhotse.recipes import download_librispeech
 
     with _fetching("LibriSpeech", 61, "--train") as cache:
@@ -40,6 +44,7 @@ def librispeech() -> Path:
 
 
 def aishell() -> Path:
+    """Fetch AISHELL-1, and return its folder."""
     from lhotse.recipes import download_aishell
 
     with _fetching("AISHELL-1", 15, "--train") as cache:
@@ -47,7 +52,10 @@ def aishell() -> Path:
 
 
 def speech_commands() -> Path:
-    """Lhotse's own recipe fetches over plain HTTP, and unpacks whatever paths come."""
+    """Fetch Speech Commands v0.02 and its test set, and return the former's folder.
+
+    Lhotse's own recipe fetches over plain HTTP, and unpacks whatever paths come.
+    """
     from lhotse.utils import resumable_download
 
     with _fetching("Speech Commands", 2.5, "--train") as cache:
@@ -55,7 +63,7 @@ def speech_commands() -> Path:
             if not (done := cache / part / ".completed").exists():
                 resumable_download(f"{TENSORFLOW}/{part}.tar.gz", cache / f"{part}.tar.gz")
                 with tarfile.open(cache / f"{part}.tar.gz") as archive:
-                    inside = (m for m in archive if m.isfile() and not _LEAVES.search(m.name))
+                    inside = (m for m in archive if m.isfile() and not _ESCAPES_FOLDER.search(m.name))
                     archive.extractall(cache / part, inside)
                 done.touch()
         return cache / SPEECH_COMMANDS[0]

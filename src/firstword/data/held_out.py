@@ -31,8 +31,9 @@ def hold_out(
 
 
 def held_rows(database: sqlite3.Connection, share: float = _SHARE, most: int = _MOST) -> list[int]:
-    """About `share` of the table `pool (row, speaker)`, the same every time: whole speakers, where there are enough.
+    """Choose about `share` of the table `pool (row, speaker)` to validate on, and return their `row` values.
 
+    The choice is the same every time, and of whole speakers where there are enough.
     It works in SQL so that a corpus of any size fits in memory.
     """
     counts = "SELECT count(*), count(speaker), count(DISTINCT speaker) FROM pool"
@@ -40,10 +41,12 @@ def held_rows(database: sqlite3.Connection, share: float = _SHARE, most: int = _
     if total < 2:
         raise FirstwordError("one utterance is too few to both train and validate on: add audio, or give --valid")
     if named == total and speakers >= _SPEAKERS_TO_SPARE_ONE:
-        key, groups = "speaker", speakers
+        key = "speaker"
+        groups = speakers
         members = "speaker AS key, count(*) AS size FROM pool GROUP BY speaker ORDER BY min(row)"
     else:
-        key, groups = "row", total
+        key = "row"
+        groups = total
         members = "row AS key, 1 AS size FROM pool ORDER BY row"
     database.executescript(f"CREATE TEMP TABLE members AS SELECT {members}; CREATE TEMP TABLE held (key)")
     chosen = list(_chosen_groups(database, groups, total, min(total * share, most)))

@@ -20,6 +20,8 @@ from firstword.data.utterance import Utterance
 
 
 class Entry(NamedTuple):
+    """An utterance of an indexed corpus, with its duration and the size of its file."""
+
     utterance: Utterance
     seconds: float
     file_bytes: int = 0
@@ -28,11 +30,11 @@ class Entry(NamedTuple):
 
 
 class Facts(BaseModel):
-    """Of the training side, found once."""
+    """Totals and other facts about an index's training split, found once and stored with it."""
 
     seconds: float = 0.0
     digest: str = ""
-    """Of the whole utterances."""
+    """The digest of the utterances that were not cut up."""
     pieces: int = 0
     cut_recordings: int = 0
     shared: int = 0
@@ -44,14 +46,15 @@ class Facts(BaseModel):
 
 
 class Digest:
-    """Names a list of utterances. It is unchanged by moving them."""
+    """A running hash that names a list of utterances. It is unchanged by moving them."""
 
     def __init__(self) -> None:
-        self._hash, self._count = hashlib.sha256(b"["), 0
+        self._hash = hashlib.sha256(b"[")
+        self._count = 0
 
     def add(self, utterance: Utterance, file_bytes: int) -> None:
-        row = utterance.id, utterance.text, utterance.start_s, utterance.end_s, file_bytes
-        self._hash.update(f"{', ' if self._count else ''}{row!r}".encode())
+        fields = utterance.id, utterance.text, utterance.start_s, utterance.end_s, file_bytes
+        self._hash.update(f"{', ' if self._count else ''}{fields!r}".encode())
         self._count += 1
 
     def __str__(self) -> str:
@@ -61,27 +64,33 @@ class Digest:
 
 
 class Corpus(Sequence[Entry]):
-    """One side of an index, read an entry at a time."""
+    """One split of an index, as a sequence that is read from SQLite an entry at a time."""
 
-    def __init__(self, database: sqlite3.Connection, side: str) -> None:
+    def __init__(self, database: sqlite3.Connection, table: str) -> None:
         self._database = database
-        self._select = f"SELECT entry FROM {side} CROSS JOIN listed ON listed.rowid = {side}.row"
-        self._nth, self._in_order = f"{self._select} WHERE {side}.rowid = ?", f"{self._select} ORDER BY {side}.rowid"
-        (self._count,) = database.execute(f"SELECT coalesce(max(rowid), 0) FROM {side}").fetchone()
+        self._select = f"SELECT entry FROM {table} CROSS JOIN listed ON listed.rowid = {table}.row"
+        self._nth = f"{self._select} WHERE {table}.rowid = ?"
+        self._in_order = f"{self._select} ORDER BY {table}.rowid"
+        (self._count,) = database.execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: int) -> Entry:  # type: ignore[override]  # it takes no slices
-        return _unpacked(*self._database.execute(self._nth, (index + 1,)).fetchone())
+        return _unpack(*self._database.execute(self._nth, (index + 1,)).fetchone())
 
     def __iter__(self) -> Iterator[Entry]:
-        return (_unpacked(blob) for (blob,) in self._database.execute(self._in_order))
+        return (_unpack(blob) for (blob,) in self._database.execute(self._in_order))
 
 
 class Index:
+    """An indexed corpus: its training and validation splits, and its facts.
+
+    `whole` is the training split without the pieces that were cut from long recordings.
+    """
+
     def __init__(self, database: sqlite3.Connection) -> None:
-        self.train, self.whole, self.valid = (Corpus(database, side) for side in ("train", "whole", "valid"))
+        self.train, self.whole, self.valid = (Corpus(database, table) for table in ("train", "whole", "valid"))
         self.facts = Facts.model_validate(json.loads(*database.execute("SELECT * FROM facts").fetchone()))
 
 
@@ -90,7 +99,7 @@ def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: C
     database.executescript(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE listed (entry, same, speaker, piece)"
     )
-    database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?)", map(_packed, entries))
+    database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?)", map(_pack, entries))
     database.executescript("""
         CREATE TEMP TABLE kept AS SELECT min(rowid) AS row, speaker, piece FROM listed GROUP BY same ORDER BY 1;
         CREATE TABLE valid (row INTEGER);
@@ -101,7 +110,7 @@ def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: C
         CREATE TABLE train AS SELECT row FROM kept WHERE row NOT IN valid ORDER BY kept.rowid;
         CREATE TABLE whole AS SELECT row FROM kept WHERE row NOT IN valid AND NOT piece ORDER BY kept.rowid;
     """)
-    return _facts(Corpus(database, "train"), valid or ())
+    return _gather_facts(Corpus(database, "train"), valid or ())
 
 
 def store_facts(database: sqlite3.Connection, facts: Facts) -> None:
@@ -110,16 +119,21 @@ def store_facts(database: sqlite3.Connection, facts: Facts) -> None:
 
 
 def _hold_out(database: sqlite3.Connection) -> None:
-    """From the whole utterances, which have their own transcripts, unless most recordings were cut."""
+    """Fill the table `valid` from the whole utterances, which have transcripts, unless most recordings were cut."""
     whole, cut = database.execute("SELECT total(piece = 0), total(piece = 1) FROM kept").fetchone()
     condition = "NOT piece" if whole >= max(cut, 2) else "true"
     database.execute(f"CREATE TEMP VIEW pool AS SELECT row, speaker FROM kept WHERE {condition}")
     database.executemany("INSERT INTO valid VALUES (?)", [(row,) for row in held_rows(database)])
 
 
-def _facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
-    seconds, digest, alphabet, seen = 0.0, Digest(), [], set[str]()
-    sources, shared, pieces = {utterance.source for utterance in valid}, set(), Counter[int]()
+def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
+    seconds = 0.0
+    digest = Digest()
+    alphabet = []
+    seen = set[str]()
+    sources = {utterance.source for utterance in valid}
+    shared = set()
+    pieces = Counter[int]()
     starts = {(utterance.start_s, utterance.path.stat().st_size) for utterance in valid}  # resolving a path is slow
     for utterance, length, file_bytes, piece in train:
         seconds += length
@@ -135,7 +149,7 @@ def _facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
     return Facts(seconds=seconds, digest=str(digest), alphabet=alphabet).model_copy(update=counts)
 
 
-def _packed(entry: Entry) -> tuple[bytes, int, int | None, int]:
+def _pack(entry: Entry) -> tuple[bytes, int, int | None, int]:
     each = entry.utterance
     fields = each.id, str(each.path), each.text, each.speaker, each.start_s, each.end_s, each.member, each.channel
     speaker = None if each.speaker is None else hash(each.speaker)
@@ -145,6 +159,6 @@ def _packed(entry: Entry) -> tuple[bytes, int, int | None, int]:
 _path = lru_cache(4096)(Path)
 
 
-def _unpacked(blob: bytes) -> Entry:
+def _unpack(blob: bytes) -> Entry:
     (name, path, *rest), *measures = marshal.loads(blob)
     return Entry(Utterance(name, _path(path), *rest), *measures)

@@ -19,13 +19,15 @@ class LeftOut:
     """Counts utterances by the reason that they cannot be used."""
 
     def __init__(self, purpose: str, total: int) -> None:
-        self._purpose, self.total = purpose, total
+        self._purpose = purpose
+        self.total = total
         self._examples: dict[str, str] = {}
         self._seen: set[int] = set()
         self.counts: Counter[str] = Counter()
         self._reported = 0
 
     def add(self, utterance: Utterance, reason: str, detail: str | None = None) -> None:
+        """Count an utterance, once. A reason's first `detail`, or else the utterance's id, is shown as its example."""
         if hash(utterance) not in self._seen:
             self._seen.add(hash(utterance))
             self.counts[reason] += 1
@@ -44,6 +46,7 @@ class LeftOut:
                 yield utterance, result
 
     def refusal(self, failed: int, tried: int) -> FirstwordError:
+        """The error to raise when too many utterances cannot be used."""
         return FirstwordError(f"{failed} of {tried} {self._purpose} utterances cannot be used: {self._reasons}")
 
     @property
@@ -52,7 +55,7 @@ class LeftOut:
         return f"left out {count} of {self.total} {self._purpose} utterances: {self._reasons}" if count else None
 
     def report(self) -> None:
-        """Say so if there are more than before, and stop if they are most of the corpus."""
+        """Print the summary if more are left out than before, and raise if they are most of the corpus."""
         if self.counts.total() > self._reported:
             self._reported = self.counts.total()
             if 2 * self._reported > self.total:

@@ -24,7 +24,7 @@ _LONGEST_PIECE_S = 60.0
 def read_negatives(
     paths: Sequence[Path], split: SplitName, phrases: Collection[str] = (), without: Collection[Utterance] = ()
 ) -> dict[Utterance, float]:
-    """Pieces of at most a minute, with their seconds.
+    """Read corpora of negatives as pieces of at most a minute, with their seconds.
 
     A recording is dropped if its transcript holds one of `phrases`, if its folder is named for one, or if it is the
     file of a clip in `without`.
@@ -44,7 +44,8 @@ def read_negatives(
     if len(kept) < len(listed):
         note(f"{where}: {len(listed) - len(kept)} of {len(listed)} recordings hold a keyword, and are no negatives")
 
-    left_out, file_seconds = LeftOut("negative", len(kept)), functools.cache(duration_s)
+    left_out = LeftOut("negative", len(kept))
+    file_seconds = functools.cache(duration_s)
     pieces: dict[Utterance, float] = {}
     files_read = left_out.readable(track(kept, "reading negatives"), lambda each: file_seconds(each.path, each.member))
     for utterance, seconds in files_read:

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 
 def equal_pieces(utterance: Utterance, end_s: float, longest_s: float) -> Iterator[tuple[Utterance, float]]:
+    """Cut an utterance, up to `end_s`, into equal pieces of at most `longest_s`, each with its seconds."""
     count = math.ceil((end_s - utterance.start_s) / longest_s)
     for index in range(count):
         seconds = (end_s - utterance.start_s) / count
@@ -25,8 +26,9 @@ def equal_pieces(utterance: Utterance, end_s: float, longest_s: float) -> Iterat
 
 
 def at_most(pieces: Mapping[Utterance, float], hours: float) -> dict[Utterance, float]:
-    """A seeded choice of them, in their own order."""
-    chosen, seconds = set(), 0.0
+    """A seeded choice of pieces that stops once it reaches `hours`, in their own order."""
+    chosen = set()
+    seconds = 0.0
     for piece in random.Random(0).sample(list(pieces), len(pieces)):
         if seconds < hours * 3600:
             chosen.add(piece)
@@ -48,5 +50,8 @@ def evenly_spaced(items: Sequence[T], most: int) -> Iterator[T]:
 
 
 def decodable(utterances: Collection[Utterance], purpose: str) -> list[Utterance]:
-    """Those whose audio decodes to its end. Training finds the others as it goes; a report must not meet one."""
+    """The utterances whose audio decodes to its end.
+
+    Training finds the others as it goes; a report must not meet one.
+    """
     return [utterance for utterance, _ in decoded(utterances, purpose)]

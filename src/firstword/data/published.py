@@ -15,6 +15,8 @@ Commands = Literal["speech-commands-v2"]
 
 
 class _Published(NamedTuple):
+    """A published corpus: how to fetch it, how to recognise its folder, and where its test sets lie."""
+
     fetch: Callable[[], Path] | None
     mark: str
     """Shows that a folder has the publisher's layout, with all its splits."""

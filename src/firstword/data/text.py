@@ -11,7 +11,7 @@ _WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 
 
 def split_words(text: str) -> list[str]:
-    """Normalised words. A Chinese character is a word; an apostrophe inside a word stays."""
+    """Split text into normalised words. A Chinese character is a word; an apostrophe inside a word stays."""
     text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
     words = (word.strip("'") for word in _WORD.findall("".join(map(_without_punctuation, text))))
     return [word for word in words if word]
@@ -22,7 +22,7 @@ def normalise(text: str) -> str:
 
 
 def holds_phrase(text: str, phrase: str) -> bool:
-    """As whole words."""
+    """True if `phrase` occurs in `text` as whole words, once both are normalised."""
     return f" {' '.join(split_words(phrase))} " in f" {' '.join(split_words(text))} "
 
 

@@ -13,6 +13,8 @@ from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
 
 @dataclass(frozen=True)
 class Utterance:
+    """One entry of a corpus: a span of an audio file, with its transcript and speaker if they are known."""
+
     id: str
     path: Path
     text: str | None = None
@@ -26,10 +28,11 @@ class Utterance:
 
     @property
     def source(self) -> tuple[Path, float, Member | None, int | None]:
-        """The same for two entries that name one sound."""
+        """A key for its audio, the same for two entries that name one sound."""
         return self.path.resolve(), self.start_s, self.member, self.channel
 
     def blocks(self) -> Iterator[Block]:
+        """Its audio a block at a time, each with its sample rate."""
         return read_file(self.path, self.start_s, self.end_s, self.member, self.channel)
 
     def samples(self) -> Samples:
@@ -37,6 +40,7 @@ class Utterance:
         return joined(self.blocks())
 
     def load(self, speed: float = 1.0) -> Clip:
+        """Decode its audio as a clip, played at `speed`."""
         samples = self.samples()
         digest = hashlib.sha256(samples.tobytes()).hexdigest()[:32]
         return Clip(resample(samples, round(SAMPLE_RATE * speed)), f"{digest}@{speed:g}")
@@ -44,6 +48,8 @@ class Utterance:
 
 @dataclass(frozen=True)
 class Clip:
+    """An utterance's decoded audio, with a key to cache results under."""
+
     samples: Samples
     """At 16 kHz, after any change of speed."""
     key: str

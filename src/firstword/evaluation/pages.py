@@ -1,4 +1,4 @@
-"""What both reports share: one page that needs no other file and no network."""
+"""Writes a report of either task as one HTML page that needs no other file and no network."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
 
 
 def check_report_path(path: Path | None) -> None:
+    """Refuse a path that holds anything but an earlier report or an empty file."""
     if path is None or not path.exists():
         return
     if path.is_file():

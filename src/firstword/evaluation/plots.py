@@ -22,7 +22,10 @@ _DASHES = [(1, 0), (5, 2), (1, 1.5), (6, 2, 1, 2), (2.5, 1), (10, 3), (4, 1.5, 1
 
 
 def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> str:
-    """`x` is the errors' axis: "step" or "minutes"."""
+    """Plot the loss terms and the validation error, as a data URL.
+
+    `loss` and `error` label the y axes. `x` is the errors' x axis: "step" or "minutes".
+    """
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     losses, errors = figure.subplots(1, 2)
     for name, points in curves.items():
@@ -51,6 +54,7 @@ def _line(axes: Axes, points: list[dict[str, float]], key: str, x: str, **style:
 
 
 def embedded(figure: Figure) -> str:
+    """The figure as a PNG in a data URL."""
     image = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # about glyphs that the font lacks
         figure.savefig(image, format="png", dpi=130)

@@ -16,7 +16,7 @@ TOLERANCE: dict[bundle.Precision, float] = {"float32": 1e-3, "int8": 0.25}
 
 
 def probe_audio(clips: int, samples: int) -> Floats:
-    """Seeded bursts of coloured noise, a different level for each clip."""
+    """Audio to check an export with: seeded bursts of coloured noise, at a different level for each clip."""
     rng = np.random.default_rng(0)
     noise = rng.uniform(-1, 1, (clips, samples + 1))
     colour, level = (rng.random((clips, samples // 1600 + 1)).repeat(1600, 1)[:, :samples] for _ in range(2))
@@ -25,6 +25,7 @@ def probe_audio(clips: int, samples: int) -> Floats:
 
 
 def require_close(name: str, got: NDArray[np.float32], expected: torch.Tensor, tolerance: float) -> None:
+    """Fail the export if any frame's relative error against PyTorch is over `tolerance`."""
     wanted = expected.numpy()
     error = float((np.linalg.norm(got - wanted, axis=-1) / np.linalg.norm(wanted, axis=-1)).max())
     if not error <= tolerance:

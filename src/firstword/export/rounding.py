@@ -1,4 +1,4 @@
-"""Rounds weights to whole numbers."""
+"""Quantises weights: rounds them to whole numbers with scales."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ def default_weight_bits(parameters: int) -> WeightBits:
 
 
 def as_int8(weight: Tensor, bits: WeightBits = 8) -> tuple[Tensor, Tensor]:
-    """(rows, columns) as signed whole numbers of so many bits, and a scale for each row."""
+    """Quantise a (rows, columns) matrix to signed whole numbers of so many bits, and a scale for each row."""
     scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / (2 ** (bits - 1) - 1)
     return (weight / scale).round().to(torch.int8), scale
 
 
 def in_whole_groups(rows: Tensor) -> Tensor:
+    """Pad each row with zeros to a whole number of quantisation groups."""
     return F.pad(rows, (0, missing)) if (missing := -rows.shape[-1] % GROUP) else rows
 
 
@@ -43,7 +44,8 @@ class GroupProduct(nn.Module):
         integers, scales = as_int8(groups.flatten(0, 1), bits)
         self.register_buffer("integers", (integers.short() + ZERO_POINT).to(torch.uint8).view(groups.shape))
         self.register_buffer("scales", scales.view(groups.shape[:2]))
-        self.bias, self._sizes = nn.Parameter(bias), {"K": weight.shape[1], "N": len(weight)}
+        self.bias = nn.Parameter(bias)
+        self._sizes = {"K": weight.shape[1], "N": len(weight)}
 
     def forward(self, frames: Tensor) -> Tensor:
         inputs: Any = frames, self.integers, self.scales, None, None, self.bias

@@ -21,7 +21,7 @@ _BYTES = ir.DataType.INT8, ir.DataType.UINT8
 def trace(
     graph: nn.Module, example: tuple[Any, ...], inputs: Sequence[str], outputs: Sequence[str], dynamic: Any = None
 ) -> ir.Model:
-    """`dynamic` mirrors `example`, and names the axes that may vary."""
+    """Trace a module to an ONNX model. `dynamic` mirrors `example`, and names the axes that may vary."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
@@ -54,9 +54,10 @@ def save_sharing(model: ir.Model, path: Path, packed: Path) -> None:
             offsets[hashlib.sha256(file.read(last - first)).digest()] = offset
     for graph in model.graphs():
         for name, value in graph.initializers.items():
-            if (held := value.const_value) is not None and held.dtype in _BYTES:
-                offset, shape = offsets[hashlib.sha256(held.tobytes()).digest()], ir.Shape(held.shape.numpy())
+            if (tensor := value.const_value) is not None and tensor.dtype in _BYTES:
+                offset = offsets[hashlib.sha256(tensor.tobytes()).digest()]
+                shape = ir.Shape(tensor.shape.numpy())
                 value.const_value = ir.ExternalTensor(
-                    packed.name, offset, held.nbytes, held.dtype, shape=shape, name=name
+                    packed.name, offset, tensor.nbytes, tensor.dtype, shape=shape, name=name
                 )
     ir.save(model, path)

@@ -1,4 +1,4 @@
-"""Batches of mixed clips. Each follows from the seed and its place alone."""
+"""Batches of mixed keyword clips. Each follows from the seed and its index alone."""
 
 from __future__ import annotations
 
@@ -23,13 +23,15 @@ T = TypeVar("T")
 
 @dataclass
 class Batch:
+    """Clips of one length, with each one's class and the span of its keyword."""
+
     samples: Tensor
     """(B, N)"""
     labels: Tensor
     starts: Tensor
     ends: Tensor
     """(B,): a keyword's place, in samples."""
-    _kept: dict[str, Any] = field(default_factory=dict)
+    _cache: dict[str, Any] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -41,33 +43,41 @@ class Batch:
         return self
 
     def once(self, name: str, compute: Callable[[], T]) -> T:
-        """For what no trained weight affects, and so holds when the batch comes again."""
-        if name not in self._kept:
-            self._kept[name] = compute()
-        return self._kept[name]
+        """Cache `compute()` under `name`. It must not depend on a trained weight, as batches repeat."""
+        if name not in self._cache:
+            self._cache[name] = compute()
+        return self._cache[name]
 
 
 class Batches(Dataset[list[Batch]]):
-    """Each item is this process's parts of one batch."""
+    """An endless, seeded dataset of batches of freshly mixed clips.
+
+    Each item is this process's parts of one batch.
+    """
 
     def __init__(
         self, mixer: Mixer, batch_seconds: float, seed: Sequence[int], mined: Sequence[int] = (), share: Share = WHOLE
     ) -> None:
-        self._mixer, self._seed, self._mined = mixer, seed, mined
+        self._mixer = mixer
+        self._seed = seed
+        self._mined = mined
         clips = max(round(batch_seconds * SAMPLE_RATE / mixer.window_samples), 2)
         self._sizes = {part: len(range(part, clips, share.parts)) for part in share.own if part < clips}
 
     def __getitem__(self, index: int) -> list[Batch]:
-        return [self._part(size, [index, part] if part else [index]) for part, size in self._sizes.items()]
+        return [self._mix_part(size, [index, part] if part else [index]) for part, size in self._sizes.items()]
 
-    def _part(self, size: int, place: list[int]) -> Batch:
-        rng = np.random.default_rng([*self._seed, *place])
+    def _mix_part(self, size: int, key: list[int]) -> Batch:
+        rng = np.random.default_rng([*self._seed, *key])
         clips = [self._mixer.draw(rng, self._mined) for _ in range(size)]
         samples, labels, starts, ends = (torch.from_numpy(np.array(column)) for column in zip(*clips, strict=True))
         return Batch(samples, labels, starts, ends)
 
     def load(self, steps: range, echo: int, workers: int) -> Iterator[tuple[int, list[Batch]]]:
-        """A batch for each step. A group of them comes `echo` times over, as mixing and the teacher cost the most."""
+        """Yield each step with its batch.
+
+        A group of batches comes `echo` times over, as mixing and the teacher cost the most.
+        """
         span = _ECHO_GROUP * echo
         groups = range(steps.start // span, -(-steps.stop // span))
         indices = range(groups.start * _ECHO_GROUP, groups.stop * _ECHO_GROUP)

@@ -43,6 +43,7 @@ class KwsJob(Job[KwsRecipe]):
 
     @classmethod
     def read(cls, recipe: KwsRecipe, keywords: list[str] | None, sources: Sources, out: Path) -> KwsJob:
+        """Read the corpora in `sources`. The recipe supplies the keywords and the corpus if none are given."""
         if not (keywords := keywords or (parse_keywords(recipe.keywords) if recipe.keywords else None)):
             raise FirstwordError("--keywords is needed, as the recipe names none")
         sources = sources._replace(train=corpus_paths(recipe.corpus, sources.train, None)[0])
@@ -53,18 +54,20 @@ class KwsJob(Job[KwsRecipe]):
     def data_identity(self) -> dict[str, Any]:
         identity = {"--keywords": ",".join(self.keywords)}
         identity["--alignments"] = f"{sum(map(len, self.alignments.values()))} words"
-        for prefix, clips, side in ("--", "--train", self.train), ("--valid-", "--valid", self.valid):
-            identity[clips] = digest(each.clip for each in side.recordings)
-            identity |= {f"{prefix}negatives": digest(side.negatives), f"{prefix}noise": digest(side.noise)}
+        for prefix, option, split in ("--", "--train", self.train), ("--valid-", "--valid", self.valid):
+            identity[option] = digest(each.clip for each in split.recordings)
+            identity |= {f"{prefix}negatives": digest(split.negatives), f"{prefix}noise": digest(split.noise)}
         return identity
 
     def data_summary(self) -> list[str]:
         lines = []
-        for purpose, side in ("train", self.train), ("validate", self.valid):
-            said = sum(each.clip.text in self.keywords for each in side.recordings)
-            others, hours = len(side.recordings) - said, sum(side.negatives.values()) / 3600
+        for purpose, split in ("train", self.train), ("validate", self.valid):
+            keyword_clips = sum(each.clip.text in self.keywords for each in split.recordings)
+            others = len(split.recordings) - keyword_clips
+            hours = sum(split.negatives.values()) / 3600
             lines.append(
-                f"to {purpose} on: {said} clips of keywords, {others} of other words, {hours:.2f} h of negatives"
+                f"to {purpose} on: {keyword_clips} clips of keywords, {others} of other words, "
+                f"{hours:.2f} h of negatives"
             )
         return lines
 
@@ -82,15 +85,16 @@ class KwsJob(Job[KwsRecipe]):
 
     @cached_property
     def mixers(self) -> tuple[Mixer, Mixer]:
-        """Of training and of validation clips. The window is a whole number of 200 ms."""
+        """The mixers of training and of validation clips. A clip lasts a whole multiple of 200 ms."""
         seconds = self.phrase_s * (1 + self.recipe.augment.speed / 2) + _AROUND_PHRASE_S
-        window, recipe = int(5 * seconds) * SAMPLE_RATE // 5, self.recipe
+        clip_samples = int(5 * seconds) * SAMPLE_RATE // 5
+        recipe = self.recipe
         speech = [
             Speech(self.train.negatives, self.alignments, "negative"),
             Speech(at_most(self.valid.negatives, _VALIDATION_MIX_HOURS), {}, "negative"),
         ]
         train, valid = (
-            Mixer(side.recordings, self.keywords, sound, side.noises, window, recipe.mix, recipe.augment)
-            for side, sound in zip((self.train, self.valid), speech, strict=True)
+            Mixer(split.recordings, self.keywords, sound, split.noises, clip_samples, recipe.mix, recipe.augment)
+            for split, sound in zip((self.train, self.valid), speech, strict=True)
         )
         return train, valid

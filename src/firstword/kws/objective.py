@@ -20,10 +20,10 @@ from firstword.losses.relation import future_free_relations, relation_error, rel
 from firstword.runtime.kws.classes import FIRST_KEYWORD, UNKNOWN_CLASS
 from firstword.runtime.samples import SAMPLE_RATE
 
-_PEAK_STEPS = 4
+_PEAK_FRAMES = 4
 _DECIDE_S = (0.0, 0.16)  # after a keyword's end: its score must peak in here
 _QUIET_AFTER_S = 0.4
-_NEVER = -1e4
+_MASKED_LOGIT = -1e4
 
 
 def keyword_odds(logits: Tensor) -> Tensor:
@@ -41,25 +41,29 @@ def clip_logits(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     after_s = (now - batch.ends[:, None]) / SAMPLE_RATE
     on_time = (after_s > _DECIDE_S[0]) & (after_s <= _DECIDE_S[1])
     off_time = (2 * now < (batch.starts + batch.ends)[:, None]) | (after_s > _QUIET_AFTER_S)
-    said = F.one_hot(batch.labels, logits.shape[2])[:, None, FIRST_KEYWORD:].bool()
+    is_target = F.one_hot(batch.labels, logits.shape[2])[:, None, FIRST_KEYWORD:].bool()
     odds = keyword_odds(logits)
     sound = logits[..., UNKNOWN_CLASS:].logsumexp(2, keepdim=True) - logits[..., :UNKNOWN_CLASS]
-    keywords = _peak(odds.masked_fill(said & ~on_time[..., None], _NEVER))
-    mistimed = _peak(odds.masked_fill(~(said & off_time[..., None]), _NEVER)).amax(1)
+    keywords = _peak(odds.masked_fill(is_target & ~on_time[..., None], _MASKED_LOGIT))
+    mistimed = _peak(odds.masked_fill(~(is_target & off_time[..., None]), _MASKED_LOGIT)).amax(1)
     return torch.cat([-_peak(sound), torch.zeros_like(keywords[:, :1]), keywords], 1), mistimed
 
 
 def _peak(scores: Tensor) -> Tensor:
-    return scores.topk(_PEAK_STEPS, 1).values.mean(1)
+    return scores.topk(_PEAK_FRAMES, 1).values.mean(1)
 
 
 class StudentObjective(nn.Module):
+    """The keyword student's training loss: cross-entropy, a timing penalty, and the weighted distillation terms."""
+
     mined: Tensor
     """(rounds, places) of false alarms in the training speech, or -1. Kept here so that checkpoints hold it."""
 
     def __init__(self, student: Student, teacher: Classifier | None, recipe: KwsRecipe, mined: Tensor) -> None:
         super().__init__()
-        self.student, self.front_end, self._recipe = student, LogMel(), recipe
+        self.student = student
+        self.front_end = LogMel()
+        self._recipe = recipe
         self._teacher: Callable[[], Classifier | None] = lambda: teacher  # no submodule: it is not trained or saved
         self.register_buffer("mined", mined)
         if teacher and recipe.distill.feature:
@@ -69,38 +73,46 @@ class StudentObjective(nn.Module):
         batch = batch.to(self.mined.device)
         verdicts, mistimed, features = self.classify(batch)
         terms = {"ce": F.cross_entropy(verdicts, batch.labels), "timing": F.softplus(mistimed).mean()}
-        taught = math.ceil(self._recipe.distill.share * len(verdicts))
-        terms |= self._distilled(batch, verdicts[:taught], features[:taught])
+        taught_clips = math.ceil(self._recipe.distill.share * len(verdicts))
+        terms |= self._distillation_terms(batch, verdicts[:taught_clips], features[:taught_clips])
         weights = self._recipe.distill.weights
         return terms | {"loss": torch.stack([weights.get(name, 1) * term for name, term in terms.items()]).sum()}
 
     def classify(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Each clip's class logits, its keyword's log-odds at the wrong time, and the student's features."""
         mels = batch.once("mels", lambda: self.front_end(batch.samples))
-        logits, features = self.student(self._varied(mels) if self.training else mels)
+        logits, features = self.student(self._warp_and_mask(mels) if self.training else mels)
         return *clip_logits(logits, batch), features
 
-    def _distilled(self, batch: Batch, verdicts: Tensor, features: Tensor) -> dict[str, Tensor]:
-        """Each term that has a weight, on the clips that `verdicts` and `features` are of: the batch's first."""
-        teacher, settings = self._teacher(), self._recipe.distill
+    def _distillation_terms(self, batch: Batch, verdicts: Tensor, features: Tensor) -> dict[str, Tensor]:
+        """The distillation terms that have a weight, on the batch's first `len(verdicts)` clips."""
+        teacher = self._teacher()
+        settings = self._recipe.distill
         if teacher is None:
             return {}
-        samples, steps = batch.samples[: len(verdicts)], settings.steps(batch.samples.shape[1])
-        logits, taught = batch.once("teacher", lambda: teacher.to(samples.device)(samples))
-        own, target = relations(features, steps), batch.once("relations", lambda: relations(taught, steps))
+        samples = batch.samples[: len(verdicts)]
+        steps = settings.steps(batch.samples.shape[1])
+        teacher_logits, teacher_features = batch.once("teacher", lambda: teacher.to(samples.device)(samples))
+        student_relations = relations(features, steps)
+        teacher_relations = batch.once("relations", lambda: relations(teacher_features, steps))
         past_only = partial(batch.once, "future_free", lambda: future_free_relations(teacher.encoder, samples, steps))
         terms: dict[str, Callable[[], Tensor]] = {
-            "logit": lambda: logit_kd(verdicts, logits, settings.temperature),
-            "relation": lambda: relation_error(own, target, causal=True),
-            "bidirectional": lambda: relation_error(own, target, causal=False),
-            "future_free": lambda: relation_error(own, past_only(), causal=True),
-            "feature": lambda: feature_kd(features, taught, self.projection, steps),
-            "inter_sample": lambda: inter_sample_relation(features, taught),
+            "logit": lambda: logit_kd(verdicts, teacher_logits, settings.temperature),
+            "relation": lambda: relation_error(student_relations, teacher_relations, causal=True),
+            "bidirectional": lambda: relation_error(student_relations, teacher_relations, causal=False),
+            "future_free": lambda: relation_error(student_relations, past_only(), causal=True),
+            "feature": lambda: feature_kd(features, teacher_features, self.projection, steps),
+            "inter_sample": lambda: inter_sample_relation(features, teacher_features),
         }
         return {name: terms[name]() for name in settings.weights}
 
-    def _varied(self, mels: Tensor) -> Tensor:
-        """Each clip's bands slid up or down, as by a longer or shorter throat, and some masked. Time is untouched."""
-        augment, bands = self._recipe.augment, torch.arange(BANDS)
+    def _warp_and_mask(self, mels: Tensor) -> Tensor:
+        """Slide each clip's mel bands up or down, as a longer or shorter throat would, and mask some.
+
+        Time is untouched.
+        """
+        augment = self._recipe.augment
+        bands = torch.arange(BANDS)
         low, high = (torch.rand(2, len(mels), 1) * 2 - 1) * augment.warp_bands
         source = (bands + low + (high - low) * bands / BANDS).clamp(0, BANDS - 1)
         mixing = (1 - (bands[:, None] - source[:, None]).abs()).clamp(min=0)
@@ -111,6 +123,8 @@ class StudentObjective(nn.Module):
 
 
 class TeacherObjective(nn.Module):
+    """The keyword teacher's fine-tuning loss: cross-entropy on whole clips."""
+
     def __init__(self, teacher: Classifier) -> None:
         super().__init__()
         self.teacher = teacher
@@ -121,4 +135,5 @@ class TeacherObjective(nn.Module):
         return {"ce": ce, "loss": ce}
 
     def classify(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each clip's class logits, and the teacher's features."""
         return self.teacher(batch.samples)

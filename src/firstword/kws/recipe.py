@@ -17,6 +17,8 @@ from firstword.training.recipe_files import read_recipe
 
 
 class KwsData(Settings):
+    """A keyword recipe's `data` section: which negatives are used, and how batches are loaded and mined."""
+
     homophones: list[str] = Field(default_factory=list)
     negative_hours: PositiveFloat = 20.0
     echo: int = Field(2, ge=1, le=16)
@@ -25,7 +27,10 @@ class KwsData(Settings):
 
 
 class KwsDistill(Settings):
-    """A method is a set of these weights. The defaults are the paper's "Ours-Bi"."""
+    """A keyword recipe's `distill` section: the weight and the settings of each distillation term.
+
+    A method is a set of these weights. The defaults are the paper's "Ours-Bi".
+    """
 
     logit: NonNegativeFloat = 0.5
     relation: NonNegativeFloat = 1.0
@@ -39,16 +44,19 @@ class KwsDistill(Settings):
     share: float = Field(0.125, gt=0, le=1)
 
     def steps(self, samples: int) -> int:
+        """The paper's L for a clip of `samples`: the length that features are pooled to."""
         return max(round(self.steps_per_second * samples / SAMPLE_RATE), 1)
 
     @property
     def weights(self) -> dict[str, float]:
-        """Those of the terms in use."""
+        """The weights of the terms in use, by name."""
         terms = self.model_dump(exclude={"temperature", "steps_per_second", "share"})
         return {term: weight for term, weight in terms.items() if weight}
 
 
 class KwsTeacher(Settings):
+    """A keyword recipe's `teacher` section: the pretrained encoder, and how it is fine-tuned."""
+
     model: str | None = "openai/whisper-tiny"
     steps: PositiveInt = 300
     batch_seconds: PositiveFloat = 36.0
@@ -56,6 +64,8 @@ class KwsTeacher(Settings):
 
 
 class Calibration(Settings):
+    """A keyword recipe's `calibration` section: the false-alarm rate to set the threshold for, and in what noise."""
+
     false_alarms_per_hour: PositiveFloat = 0.5
     snr_db: Range = USUAL_SNR_DB
 
@@ -80,8 +90,9 @@ class KwsRecipe(RecipeFile):
 
     @property
     def fine_tuning(self) -> Train:
-        own = self.teacher.model_dump(exclude={"model"})
-        return self.train.model_copy(update=own | {"optimizer": "adamw", "validations": 3, "average": 1})
+        """The training loop's settings for the teacher: `train`, overridden by the `teacher` section."""
+        overrides = self.teacher.model_dump(exclude={"model"})
+        return self.train.model_copy(update=overrides | {"optimizer": "adamw", "validations": 3, "average": 1})
 
 
 def load_kws_recipe(name: str, settings: Sequence[str] = (), steps: int | None = None) -> KwsRecipe:

@@ -41,7 +41,8 @@ def distill_kws(job: KwsJob, teacher_name: str | None = None) -> KwsResults:
     stored = stored_teacher(teacher_name, job.keywords) if is_taught else None
     untuned = starting_teacher(job, teacher_name) if is_taught and stored is None else None
     with job.claim("distill kws", stored or untuned):
-        folder, snr_db = job.out / "model", job.recipe.calibration.snr_db
+        folder = job.out / "model"
+        snr_db = job.recipe.calibration.snr_db
         if folder.exists():
             processes.leave_to_first()
             run = run_stream(Spotter(folder), job.valid, snr_db)
@@ -56,7 +57,7 @@ def distill_kws(job: KwsJob, teacher_name: str | None = None) -> KwsResults:
 
 
 def _make_student(job: KwsJob, teacher: Classifier | None) -> StreamRun:
-    """Returns the validation stream's run, which set the thresholds."""
+    """Train, export and calibrate the student. Returns the validation stream's run, which set the thresholds."""
     recipe = job.recipe
     torch.manual_seed(recipe.seed)
     student = make_student(recipe.student, len(class_names(job.keywords)), job.past_ms)
@@ -89,19 +90,19 @@ def _make_student(job: KwsJob, teacher: Classifier | None) -> StreamRun:
 
 @torch.no_grad()
 def _relations(job: KwsJob, student: Student, teacher: Classifier | None) -> dict[str, Any]:
-    """G_T and G_S, for a validation recording of the first keyword in the middle of a window."""
+    """The relation matrices G_T and G_S, for a validation recording of the first keyword in the middle of a clip."""
     recording: Recording = next(each for each in job.valid.recordings if each.clip.text == job.keywords[0])
-    window = job.mixers[0].window_samples
-    before = (window - recording.start - recording.end) // 2
+    clip_samples = job.mixers[0].window_samples
+    before = (clip_samples - recording.start - recording.end) // 2
     samples = F.pad(
-        0.05 * torch.from_numpy(recording.samples).float(), (before, window - before - len(recording.samples))
+        0.05 * torch.from_numpy(recording.samples).float(), (before, clip_samples - before - len(recording.samples))
     )
-    samples = samples[None] + 0.001 * torch.randn(window, generator=torch.Generator().manual_seed(0))
+    samples = samples[None] + 0.001 * torch.randn(clip_samples, generator=torch.Generator().manual_seed(0))
     features = ({"teacher": teacher.cpu()(samples)[1]} if teacher else {}) | {"student": student(LogMel()(samples))[1]}
-    steps = min(job.recipe.distill.steps(window), 48)
+    steps = min(job.recipe.distill.steps(clip_samples), 48)
     return {
         "keyword": job.keywords[0],
-        "seconds": window / SAMPLE_RATE,
+        "seconds": clip_samples / SAMPLE_RATE,
         "word_s": [(before + edge) / SAMPLE_RATE for edge in (recording.start, recording.end)],
         "percent": {name: (100 * relations(each, steps)[0]).round().int().tolist() for name, each in features.items()},
     }

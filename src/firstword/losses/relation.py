@@ -32,7 +32,8 @@ def temporal_relation(student: Tensor, teacher: Tensor, steps: int = 24, causal:
 
 def relation_error(student: Tensor, teacher: Tensor, causal: bool) -> Tensor:
     """L_rel or L_bi from G_S and G_T, (B, L, L) each."""
-    squares, steps = (student - teacher.detach()).square(), student.shape[1]
+    squares = (student - teacher.detach()).square()
+    steps = student.shape[1]
     return squares.tril().sum((1, 2)).mean() / (steps * (steps + 1) / 2) if causal else squares.mean()
 
 
@@ -42,7 +43,7 @@ def relations(features: Tensor, steps: int) -> Tensor:
 
 
 def future_free_relations(encode: Callable[[Tensor], Tensor], samples: Tensor, steps: int) -> Tensor:
-    """A G whose row i, and its mirror, come from `encode` run on the (B, N) audio up to step i only."""
+    """A relation matrix G whose row i, and its mirror, come from `encode` run on the (B, N) audio up to step i only."""
     ends = [(i + 1) * samples.shape[1] // steps for i in range(steps)]
     rows = [F.pad(relations(encode(samples[:, :end]), i + 1)[:, i], (0, steps - i - 1)) for i, end in enumerate(ends)]
     lower = torch.stack(rows, 1)

@@ -19,7 +19,7 @@ from firstword.runtime.errors import FirstwordError, first_line
 
 
 class Position(BaseModel):
-    """How far a run has come."""
+    """How far a training run has come, with its curves so far. A checkpoint holds it beside the weights."""
 
     format_version: Literal[1] = 1
     step: int = 0
@@ -34,11 +34,14 @@ class Position(BaseModel):
 
 
 class Checkpoints:
+    """One model's folder of checkpoints: the last full state to resume from, and snapshots of weights to average."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._last = folder / "last.safetensors"
 
     def save(self, model: nn.Module, optimizers: Sequence[Optimizer], position: Position) -> None:
+        """Replace the last checkpoint, and delete the snapshots that `position` no longer lists."""
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, optimizer in enumerate(optimizers):
             for index, state in optimizer.state_dict()["state"].items():
@@ -49,9 +52,10 @@ class Checkpoints:
             stale.unlink()
 
     def restore(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> Position:
+        """Load the last checkpoint in place and return its position; with no checkpoint, that of a new run."""
         if not self._last.exists():
             return Position()
-        with _explained(self._last), safetensors.safe_open(self._last, "pt") as file:
+        with _explain_damage(self._last), safetensors.safe_open(self._last, "pt") as file:
             position = Position.model_validate_json(file.metadata()["position"])
             model.load_state_dict({name: file.get_tensor(f"model/{name}") for name in model.state_dict()})
             for number, optimizer in enumerate(optimizers):
@@ -64,12 +68,14 @@ class Checkpoints:
         return position
 
     def snapshot(self, model: nn.Module, step: int) -> None:
+        """Save the weights alone, for `average`."""
         _write(self._snapshot(step), model.state_dict(), {})
 
     def average(self, steps: Sequence[int]) -> dict[str, Tensor]:
+        """The mean of the weights in these steps' snapshots."""
         total: dict[str, Tensor] = {}
         for path in map(self._snapshot, steps):
-            with _explained(path):
+            with _explain_damage(path):
                 for name, tensor in safetensors.torch.load_file(path).items():
                     total[name] = total.get(name, 0) + tensor.double()
         return {name: (tensor / len(steps)).float() for name, tensor in total.items()}
@@ -84,7 +90,7 @@ def _write(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> 
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explain_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:

@@ -31,6 +31,7 @@ def unused_fields(settings: BaseModel) -> dict[str, Any]:
 
 
 def fingerprint(model: nn.Module, settings: str) -> str:
+    """32 hex digits of a SHA-256 of `settings` and the model's weights."""
     digest = hashlib.sha256(settings.encode())
     for _, tensor in sorted(model.state_dict().items()):
         digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)

@@ -19,7 +19,7 @@ Kind = TypeVar("Kind", bound=RecipeFile)
 
 @dataclass(frozen=True)
 class Job(ABC, Generic[Kind]):
-    """A recipe, the corpora that were read for it, and the folder that its run writes to."""
+    """A training job: a recipe, the corpora that were read for it, and the folder that its run writes to."""
 
     recipe: Kind
     out: Path

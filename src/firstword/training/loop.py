@@ -29,7 +29,7 @@ _MOST_BAD_STEPS = 20
 
 
 class Share(NamedTuple):
-    """A step's batch is cut into `parts`, and this process runs its `own` in turn."""
+    """One process's share of a step's batch: the batch is cut into `parts`, and it runs its `own` in turn."""
 
     parts: int = 1
     own: range = range(1)
@@ -39,9 +39,11 @@ WHOLE = Share()
 
 
 class Part(Protocol):
+    """A micro-batch: the part of a step's batch that goes through the model at once."""
+
     @property
     def size(self) -> int:
-        """What its losses are a mean over."""
+        """The number of things that its losses are a mean over."""
         ...
 
 
@@ -49,6 +51,8 @@ Batches = Iterator[tuple[int, int, Sequence[Part]]]
 
 
 class Task(Protocol):
+    """What the training loop needs to train one model: its objective, its batches and its validation."""
+
     objective: nn.Module
     """Holds all the weights. Called on a part of a batch, it returns named losses; "loss" is minimised."""
 
@@ -57,12 +61,15 @@ class Task(Protocol):
         ...
 
     def validate(self) -> dict[str, float]:
-        """Named figures; "error" ranks checkpoints."""
+        """Score the model on the validation set, as named figures; "error" ranks checkpoints."""
         ...
 
 
 def learning_rate(step: int, settings: Train) -> float:
-    """For steps 1 to `settings.steps`. A run cut short by --steps still warms up for only a quarter of them."""
+    """The schedule, for steps 1 to `settings.steps`: a linear warm-up, then cosine or inverse square root decay.
+
+    A run cut short by --steps still warms up for only a quarter of them.
+    """
     warmup = max(min(settings.warmup_steps, settings.steps // 4), 1)
     if step <= warmup:
         return settings.learning_rate * step / warmup
@@ -72,21 +79,27 @@ def learning_rate(step: int, settings: Train) -> float:
 
 
 class Trainer:
-    """Every random choice follows from the seed and the step, so a resumed run equals an unbroken one."""
+    """Trains a task's model, with validation, logs and checkpoints, on one process or several.
+
+    Every random choice follows from the seed and the step, so a resumed run equals an unbroken one.
+    """
 
     def __init__(self, name: str, task: Task, settings: Train, seed: int, out: Path, latest: bool = False) -> None:
         """With `latest`, the last checkpoints are kept and not the best: a small validation set would pick by luck."""
         self._rank = _by_recency if latest else _by_error
-        self._name, self._task, self._settings, self._seed = name, task, settings, seed
+        self._name = name
+        self._task = task
+        self._settings = settings
+        self._seed = seed
         self._logs = out / "logs" / name
         self._checkpoints = Checkpoints(out / "checkpoints" / name)
         state = processes.state()
-        self._device, self._process = state.device, state.process_index
+        self._device = state.device
+        self._process = state.process_index
         first = self._process * settings.accumulate
         self._share = Share(state.num_processes * settings.accumulate, range(first, first + settings.accumulate))
-        bfloat16 = bool(
-            processes.all_reduce(processes.is_first() and use_bfloat16(settings.precision, self._device.type))
-        )
+        first_wants_bfloat16 = processes.is_first() and use_bfloat16(settings.precision, self._device.type)
+        bfloat16 = processes.all_reduce(1 if first_wants_bfloat16 else 0) > 0
         self._autocast = torch.autocast(self._device.type, torch.bfloat16, enabled=bfloat16)
         self._hardware = f"{self._device.type}, {'bfloat16' if bfloat16 else 'float32'}"
         if state.num_processes > 1:
@@ -99,16 +112,19 @@ class Trainer:
 
     def run(self) -> Position:
         """Train, or carry on from the last checkpoint. The first process's model is left with the final weights."""
-        settings, at = self._settings, self._restore()
-        resumed = f", resuming after step {at.step}" if at.step else ""
+        settings = self._settings
+        position = self._restore()
+        resumed = f", resuming after step {position.step}" if position.step else ""
         note(f"{self._name}: {settings.steps} steps on {self._hardware}{resumed}")
-        batches = self._task.batches(at.epoch, at.batch, self._share)
+        batches = self._task.batches(position.epoch, position.batch, self._share)
         recent: dict[str, list[float]] = defaultdict(list)
-        reports = deque([(at.step, time.monotonic())], maxlen=4)  # the time left goes by the pace over these
+        reports = deque([(position.step, time.monotonic())], maxlen=4)  # the time left goes by the pace over these
 
-        with SummaryWriter(self._logs, purge_step=at.step + 1) if processes.is_first() else nullcontext() as board:
-            for step in track(range(at.step + 1, settings.steps + 1), self._name):
-                losses = self._step(step, at, batches)
+        with (
+            SummaryWriter(self._logs, purge_step=position.step + 1) if processes.is_first() else nullcontext() as board
+        ):
+            for step in track(range(position.step + 1, settings.steps + 1), self._name):
+                losses = self._step(step, position, batches)
                 if board is None:
                     continue
                 for key, value in losses.items():
@@ -120,47 +136,54 @@ class Trainer:
                     point["learning_rate"] = learning_rate(step, settings)
                     recent.clear()
                 if self._is_due(step, settings.validations):
-                    point["minutes"] = (at.seconds + time.monotonic() - reports[-1][1]) / 60
+                    point["minutes"] = (position.seconds + time.monotonic() - reports[-1][1]) / 60
                     point |= {f"valid_{key}": value for key, value in self._validate().items()}
-                    at.best = sorted([*at.best, (point["valid_error"], step)], key=self._rank)[: settings.average]
+                    position.best = sorted([*position.best, (point["valid_error"], step)], key=self._rank)[
+                        : settings.average
+                    ]
                     self._checkpoints.snapshot(self._model, step)
                 for key, value in point.items():
                     board.add_scalar(key, value, step)
                 if point:
-                    at.curves.append({"step": step} | {k: v for k, v in point.items() if math.isfinite(v)})
+                    position.curves.append({"step": step} | {k: v for k, v in point.items() if math.isfinite(v)})
 
                 elapsed = time.monotonic() - reports[-1][1]
                 if "valid_error" in point or elapsed > _REPORT_EVERY_S:
-                    at.seconds += elapsed
-                    self._checkpoints.save(self._model, self._optimizers, at)
+                    position.seconds += elapsed
+                    self._checkpoints.save(self._model, self._optimizers, position)
                     reports.append((step, reports[-1][1] + elapsed))
-                    left = clock((reports[-1][1] - reports[0][1]) / (step - reports[0][0]) * (settings.steps - step))
+                    pace_s = (reports[-1][1] - reports[0][1]) / (step - reports[0][0])
+                    left = clock(pace_s * (settings.steps - step))
                     figures = [f"loss {losses['loss']:.3f}"] if "loss" in losses else []
                     figures += [f"validation error {point['valid_error']:.1%}"] if "valid_error" in point else []
                     note(f"{self._name}: step {step}/{settings.steps}, {', '.join(figures)}, {left} left")
         if processes.is_first():
-            self._settle(at)
-        return at
+            self._settle(position)
+        return position
 
     def _restore(self) -> Position:
-        at = self._checkpoints.restore(self._model, self._optimizers)
-        if not processes.all_agree(at.step):
+        position = self._checkpoints.restore(self._model, self._optimizers)
+        if not processes.all_agree(position.step):
             raise FirstwordError("the processes see different checkpoints; --out must be a folder that all share")
         processes.take_from_first(list(self._model.state_dict().values()))
-        at.hardware = self._hardware
-        return at
+        position.hardware = self._hardware
+        return position
 
     def _is_due(self, step: int, times: int) -> bool:
         """True at `times` evenly spread steps, the last one among them."""
         return step * times // self._settings.steps > (step - 1) * times // self._settings.steps
 
-    def _step(self, step: int, at: Position, batches: Batches) -> dict[str, float]:
+    def _step(self, step: int, position: Position, batches: Batches) -> dict[str, float]:
         """Train on the next batch of which any process can use a part. Returns this process's figures."""
-        start, size = time.perf_counter(), 0.0
-        while not size:
-            at.epoch, index, parts = next(batches)
-            size = processes.all_reduce(own := sum(part.size for part in parts))
-        at.step, at.batch, waited = step, index + 1, time.perf_counter() - start
+        start = time.perf_counter()
+        total_size = 0.0
+        while not total_size:
+            position.epoch, index, parts = next(batches)
+            own_size = sum(part.size for part in parts)
+            total_size = processes.all_reduce(own_size)
+        position.step = step
+        position.batch = index + 1
+        waited = time.perf_counter() - start
 
         torch.manual_seed(hash((self._seed, step, self._process)))
         self._model.zero_grad()
@@ -169,12 +192,12 @@ class Trainer:
             try:
                 with self._autocast:
                     losses = self._model(part)
-                (losses["loss"] * (part.size / size)).backward()
+                (losses["loss"] * (part.size / total_size)).backward()
             except torch.OutOfMemoryError as error:
                 raise FirstwordError(
                     f"{self._name}: out of memory; raise train.accumulate, and it carries on"
                 ) from error
-            means = {key: value.detach() * (part.size / own) + means.get(key, 0) for key, value in losses.items()}
+            means = {key: value.detach() * (part.size / own_size) + means.get(key, 0) for key, value in losses.items()}
         processes.sum_gradients(self._parameters)
         figures = {key: value.item() for key, value in means.items()} if self._update(step) else {}
         return figures | {"step_s": time.perf_counter() - start, "waiting_for_data_s": waited}
@@ -200,16 +223,17 @@ class Trainer:
         self._model.train()
         return figures
 
-    def _settle(self, at: Position) -> None:
+    def _settle(self, position: Position) -> None:
         """Take the mean of the best checkpoints; or the best alone, if the mean validates worse."""
-        steps = [step for _, step in at.best]
+        steps = [step for _, step in position.best]
         self._task.objective.load_state_dict(self._checkpoints.average(steps))
-        error = self._validate()["error"] if len(steps) > 1 else at.best[0][0]
-        if error > at.best[0][0]:
-            error, steps = at.best[0][0], steps[:1]
+        error = self._validate()["error"] if len(steps) > 1 else position.best[0][0]
+        if error > position.best[0][0]:
+            error = position.best[0][0]
+            steps = steps[:1]
             self._task.objective.load_state_dict(self._checkpoints.average(steps))
         kept = f"step {steps[0]}" if len(steps) == 1 else f"the mean of {len(steps)} checkpoints"
-        note(f"{self._name}: kept {kept}, validation error {error:.1%}, after {clock(at.seconds)}")
+        note(f"{self._name}: kept {kept}, validation error {error:.1%}, after {clock(position.seconds)}")
         self._task.objective.cpu().eval()
 
 

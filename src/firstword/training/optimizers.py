@@ -1,4 +1,4 @@
-"""AdamW, and Muon for the blocks' matrices."""
+"""The optimisers: AdamW, and Muon for the blocks' matrices."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from torch import Tensor, nn
 from firstword.training.recipe import Train
 
 _MOMENTUM = 0.95
-_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum, orthogonalised (Jordan et al., 2024), and scaled to the size of an AdamW step so that one rate serves.
+    """The Muon optimiser (Jordan et al., 2024): momentum, orthogonalised for each weight matrix.
 
+    Its update is scaled to the size of an AdamW step, so that one learning rate serves both.
     torch.optim.Muon takes one matrix at a time, always in bfloat16, which many CPUs only emulate. This takes all
     matrices of one shape together, in the type that training runs in.
     """
@@ -37,15 +39,15 @@ class Muon(torch.optim.Optimizer):
                 self.state[matrices[0]]["momentum"] = matrices[0].new_zeros(len(matrices), *shape)
             gradients = torch.stack([matrix.grad for matrix in matrices])
             momentum = self.state[matrices[0]]["momentum"].lerp_(gradients, 1 - _MOMENTUM)
-            updates = _orthogonalised(gradients.lerp_(momentum, _MOMENTUM).to(self._dtype)).float().contiguous()
+            updates = _orthogonalise(gradients.lerp_(momentum, _MOMENTUM).to(self._dtype)).float().contiguous()
             torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_add_(matrices, updates.unbind(), alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
 
 
-def _orthogonalised(matrices: Tensor) -> Tensor:
-    """(N, rows, columns), with every singular value brought near to 1."""
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring every singular value of (N, rows, columns) matrices near to 1, by Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
-        return _orthogonalised(matrices.mT.contiguous()).mT
+        return _orthogonalise(matrices.mT.contiguous()).mT
     a, b, c = _NEWTON_SCHULZ
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(_ITERATIONS):
@@ -55,7 +57,10 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
 
 
 def make_optimizers(model: nn.Module, settings: Train, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    """Between them they hold every parameter once. Only matrices decay."""
+    """AdamW, and Muon for the blocks' matrices if the recipe asks for it.
+
+    Between them they hold every parameter once. Only matrices decay.
+    """
     named = dict(model.named_parameters())
     inner = {name for name, p in named.items() if p.ndim == 2 and ".blocks." in name and "depthwise" not in name}
     by_muon = [named.pop(name) for name in sorted(inner)] if settings.optimizer == "muon" else []

@@ -11,13 +11,16 @@ _WORTHWHILE_SPEED_UP = 1.5
 
 
 def use_bfloat16(precision: str, device_type: str) -> bool:
-    """By a recipe's `train.precision`."""
+    """Whether to compute in bfloat16, by a recipe's `train.precision`; "auto" takes the faster type."""
     return bfloat16_is_faster(device_type) if precision == "auto" else precision == "bfloat16"
 
 
 @cache
 def bfloat16_is_faster(device_type: str) -> bool:
-    """Measured on a CPU, where bfloat16 products run several times faster or slower, by its instructions."""
+    """Whether bfloat16 is worth using on this kind of device.
+
+    Measured on a CPU, where bfloat16 products run several times faster or slower, by its instructions.
+    """
     if device_type != "cpu":
         return device_type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return _product_seconds(torch.float32) > _WORTHWHILE_SPEED_UP * _product_seconds(torch.bfloat16)

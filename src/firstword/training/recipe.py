@@ -17,6 +17,8 @@ from firstword.settings import Settings
 
 
 class Train(Settings):
+    """A recipe's `train` section: the training loop's length, batch size, optimiser, schedule and validation."""
+
     steps: PositiveInt = 10_000
     batch_seconds: PositiveFloat = 120.0
     accumulate: int = Field(1, ge=1, le=1024)
@@ -35,7 +37,7 @@ RECIPES = Path(__file__).parent.parent / "recipes"
 
 
 class RecipeFile(Settings):
-    """A kind of recipe: every setting of one kind of run."""
+    """The base class of recipes. Each subclass holds every setting of one kind of run."""
 
     built_in: ClassVar[Path]
     """The folder of this kind's built-in recipes."""

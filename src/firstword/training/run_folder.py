@@ -1,4 +1,4 @@
-"""An output folder belongs to one run: the same command carries on in it, and any other is refused."""
+"""Claims a run's output folder: the same command carries on in it, and any other is refused."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
         processes.barrier()
         yield
         return
-    _check(out, identity)
+    _holds_run(out, identity)
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / _LOCK, blocking=False)
     try:
@@ -37,7 +37,7 @@ def claimed(out: Path, identity: dict[str, Any]) -> Iterator[None]:
     except Timeout:
         raise FirstwordError(f"{out}: another firstword is running in it; wait, or choose another --out") from None
     try:
-        if not _check(out, identity):
+        if not _holds_run(out, identity):
             write_text(out / _IDENTITY, json.dumps(identity, indent=1))
         processes.barrier()
         yield
@@ -55,14 +55,14 @@ def flattened(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def digest(utterances: Iterable[Utterance]) -> str:
-    """A corpus, as part of an identity. It is unchanged by moving the corpus."""
+    """A digest of a corpus, as part of a run's identity. It is unchanged by moving the corpus."""
     digested = Digest()
     for utterance in utterances:
         digested.add(utterance, utterance.path.stat().st_size)
     return str(digested)
 
 
-def _check(out: Path, identity: dict[str, Any]) -> bool:
+def _holds_run(out: Path, identity: dict[str, Any]) -> bool:
     """True if the folder holds this run, False if it is free."""
     if not (out / _IDENTITY).is_file():
         if out.exists() and (not out.is_dir() or any(not child.name.startswith(".") for child in out.iterdir())):

@@ -1,4 +1,4 @@
-"""What the teachers of both tasks share."""
+"""What the teachers of both tasks share: their stored folder, and safe options for loading a pretrained one."""
 
 from __future__ import annotations
 
@@ -36,10 +36,11 @@ class TeacherManifest(Settings):
 
     @classmethod
     def unreadable(cls, folder: Path, problem: str) -> FirstwordError:
+        """The error to raise for a manifest that cannot be used."""
         return FirstwordError(f"{folder / cls.file_name}: damaged, or from a later firstword ({problem})")
 
     def write(self, folder: Path, network: nn.Module, other_files: Mapping[str, bytes] = {}) -> None:
-        """The whole folder, or nothing."""
+        """Write the teacher's folder, whole or not at all: this manifest, the weights and `other_files`."""
         with staged(folder) as stage:
             stage.mkdir()
             save_network(network, stage / WEIGHTS)

@@ -1,4 +1,4 @@
-"""Folders of audio: LibriSpeech, AISHELL-1, or files with a transcript beside each."""
+"""Reads folders of audio: LibriSpeech, AISHELL-1, or files with a transcript beside each."""
 
 from __future__ import annotations
 
@@ -27,8 +27,11 @@ _SUBSET = re.compile(r"(train|dev|test)(-(clean|other)(-\d+)?)?", re.IGNORECASE)
 
 
 def read_folder(root: Path, split: SplitName) -> Iterator[Utterance]:
-    """Audio at any depth, with transcripts in AISHELL-1's one table, LibriSpeech's `*.trans.txt`, or `.txt` files."""
-    table_of = functools.cache(lambda path: _table([path]))
+    """Read the audio at any depth under `root`.
+
+    Transcripts come from AISHELL-1's one table, LibriSpeech's `*.trans.txt`, or `.txt` files.
+    """
+    table_of = functools.cache(lambda path: _read_transcripts([path]))
     for folder, files in walk_folders(root, split):
         audio = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
         tables = (parent / AISHELL_TRANSCRIPT for parent in folder.resolve().parents[:3])
@@ -38,13 +41,13 @@ def read_folder(root: Path, split: SplitName) -> Iterator[Utterance]:
         exact = {file.stem: file for file in files if file.suffix.lower() == ".txt"}
         stems = {file.stem for file in audio}
         any_case = {stem.lower(): file for stem, file in exact.items() if stem not in stems}
-        chapter = _table(file for stem, file in exact.items() if stem.endswith(".trans"))
+        chapter = _read_transcripts(file for stem, file in exact.items() if stem.endswith(".trans"))
         for file in audio:
             if file.stem in chapter:
                 yield Utterance(file.stem, file, chapter[file.stem], speaker=file.stem.partition("-")[0])
             else:
-                own = exact.get(file.stem) or any_case.get(file.stem.lower()) or any_case.get(file.name.lower())
-                text = " ".join(line for _, line in read_lines(own)) if own else None
+                transcript = exact.get(file.stem) or any_case.get(file.stem.lower()) or any_case.get(file.name.lower())
+                text = " ".join(line for _, line in read_lines(transcript)) if transcript else None
                 yield Utterance(file.relative_to(root).with_suffix("").as_posix(), file, text)
 
 
@@ -74,7 +77,7 @@ def _of_split(folder: Path, subfolders: list[str], split: SplitName) -> list[str
     return [name for name in splits if splits[name] == split]
 
 
-def _table(files: Iterable[Path]) -> dict[str, str]:
-    """Lines of `ID TEXT`."""
+def _read_transcripts(files: Iterable[Path]) -> dict[str, str]:
+    """Read transcripts by their ids, from lines of `ID TEXT`."""
     rows = (line.split() for file in files for _, line in read_lines(file))
     return {key: " ".join(words) for key, *words in rows}

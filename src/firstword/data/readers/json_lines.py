@@ -1,4 +1,4 @@
-"""WeNet's data.list and NeMo's manifest: a JSON object on each line."""
+"""Reads WeNet's data.list and NeMo's manifest, which have a JSON object on each line."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from firstword.runtime.errors import FirstwordError, first_problem
 
 
 class Line(BaseModel):
-    """Keys may be in any case, and unknown ones are ignored."""
+    """The base class of the objects in a JSON-lines manifest.
+
+    Keys may be in any case, and unknown ones are ignored.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -31,6 +34,7 @@ Kind = TypeVar("Kind", bound=Line)
 
 
 def parsed(path: Path, kind: type[Kind], hint: str) -> Iterator[tuple[int, Kind]]:
+    """Yield each line's number and its object, validated as `kind`. `hint` ends the error for a bad line."""
     for number, text in read_lines(path):
         try:
             yield number, kind.model_validate_json(text)
@@ -39,6 +43,8 @@ def parsed(path: Path, kind: type[Kind], hint: str) -> Iterator[tuple[int, Kind]
 
 
 class _WenetLine(Line):
+    """One utterance of WeNet's data.list."""
+
     wav: str = Field(min_length=1)
     key: str | None = None
     txt: str | None = None
@@ -53,13 +59,16 @@ class _WenetLine(Line):
 
 
 def read_data_list(path: Path) -> Iterator[Utterance]:
-    find, hint = Locator(path).find, 'each line of a data.list is like {"key": "a", "wav": "a.wav", "txt": "hello"}'
+    find = Locator(path).find
+    hint = 'each line of a data.list is like {"key": "a", "wav": "a.wav", "txt": "hello"}'
     for _, line in parsed(path, _WenetLine, hint):
         wav = find(line.wav)
         yield Utterance(line.key or wav.stem, wav, line.txt, line.speaker, line.start, line.end)
 
 
 class _NemoLine(Line):
+    """One utterance of a NeMo manifest."""
+
     audio_filepath: str = Field(min_length=1)
     text: str | None = None
     label: str | None = None
@@ -69,10 +78,15 @@ class _NemoLine(Line):
 
 
 def read_nemo(path: Path) -> Iterator[Utterance]:
-    """A line with no `offset` is the whole file: its `duration` is often rounded, and would cut the last word."""
-    find, hint = Locator(path).find, 'each line of a NeMo manifest is like {"audio_filepath": "a.wav", "text": "hello"}'
+    """Read a NeMo manifest.
+
+    A line with no `offset` is the whole file: its `duration` is often rounded, and would cut the last word.
+    """
+    find = Locator(path).find
+    hint = 'each line of a NeMo manifest is like {"audio_filepath": "a.wav", "text": "hello"}'
     for _, line in parsed(path, _NemoLine, hint):
-        audio, text = find(line.audio_filepath), line.label if line.text is None else line.text
+        audio = find(line.audio_filepath)
+        text = line.label if line.text is None else line.text
         if line.offset is None:
             yield Utterance(audio.stem, audio, text, line.speaker)
         else:

@@ -1,4 +1,4 @@
-"""A Kaldi data directory."""
+"""Reads a Kaldi data directory: wav.scp, and any of text, segments and utt2spk."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ def read_kaldi(folder: Path) -> Iterator[Utterance]:
             for number, key, rest in _rows(segments):
                 try:
                     recording, start, end, *channel = rest.split()
-                    start_s, end_s = float(start), None if float(end) == -1 else float(end)
+                    start_s = float(start)
+                    end_s = None if float(end) == -1 else float(end)
                     check_span(start_s, end_s)
                     chosen = int(channel[0]) if channel else None
                 except ValueError as error:

@@ -1,4 +1,4 @@
-"""What the readers of lists share."""
+"""What the readers of lists share: finding the files that they name, joining tables, and checking entries."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ class Locator:
 
 
 class Lookup(Protocol):
+    """A function from a table's key to its value, or to None if the key is absent."""
+
     def __call__(self, key: str) -> str | None: ...
 
 
@@ -40,7 +42,7 @@ def lookup(path: Path, rows: Iterable[tuple[int, str, str]]) -> Iterator[Lookup]
 
         def get(key: str) -> str | None:
             row = database.execute("SELECT value FROM rows WHERE key = ?", (key,)).fetchone()
-            return row and row[0]
+            return row[0] if row else None
 
         database.execute("CREATE TABLE rows (key TEXT PRIMARY KEY, value TEXT)")
         for number, key, value in rows:
@@ -51,6 +53,7 @@ def lookup(path: Path, rows: Iterable[tuple[int, str, str]]) -> Iterator[Lookup]
 
 
 def refuse_command(where: str) -> FirstwordError:
+    """The error to raise for an entry that gives a shell command in place of a file."""
     return FirstwordError(f"{where}: this is a shell command, which is never run; list the audio file itself")
 
 

@@ -1,4 +1,4 @@
-"""WeNet's shards: tar files in which a recording and its `.txt` share a stem. They are read in place."""
+"""Reads WeNet's shards in place: tar files in which a recording and its `.txt` share a stem."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ SUFFIXES = (".tar", ".tar.gz", ".tgz")
 
 
 def listed_shards(path: Path) -> Iterator[Path]:
+    """The shards that a text file names, one on each line."""
     find = Locator(path).find
     for number, line in read_lines(path):
         if "://" in line or line.startswith("pipe:") or line.endswith("|"):
@@ -30,8 +31,8 @@ def read_shard(path: Path) -> Iterator[Utterance]:
             texts = {name.with_suffix(""): member for name, member in files.items() if name.suffix.lower() == ".txt"}
             for name, member in files.items():
                 if name.suffix.lower() in AUDIO_SUFFIXES and not name.name.startswith("."):
-                    own = texts.get(stem := name.with_suffix(""))
-                    file = own and shard.extractfile(own)
+                    transcript = texts.get(stem := name.with_suffix(""))
+                    file = transcript and shard.extractfile(transcript)
                     text = " ".join(file.read(MAX_LINE_CHARS).decode("utf-8-sig").split()) if file else None
                     yield Utterance(str(stem), path, text, member=(member.offset_data, member.size))
     except UnicodeError as error:

@@ -1,4 +1,4 @@
-"""CSV and TSV files, Common Voice's among them."""
+"""Reads corpora that are listed in CSV and TSV files, Common Voice's among them."""
 
 from __future__ import annotations
 
@@ -31,19 +31,21 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 class _Header(NamedTuple):
+    """A table's layout: its delimiter, what each column holds, and where its rows begin."""
+
     delimiter: str
     roles: list[str | None]
-    """Of each column."""
+    """What each column holds, such as "path" or "text"; None if its name is not known."""
     lines: int
-    """Before the first row."""
+    """The number of lines before the first row."""
 
 
 def read_table(path: Path, labels: bool = False) -> Iterator[Utterance]:
-    """With `labels`, a column of labels counts before one of transcripts."""
+    """Read a table's rows as utterances. With `labels`, a column of labels counts before one of transcripts."""
     find = Locator(path).find
     with open_text(path) as lines:
         opening = list(islice(lines, _TITLE_LINES))
-        header = _header(path, opening)
+        header = _find_header(path, opening)
         preferred = ("label", "text") if labels else ("text", "label")
         text = next((role for role in preferred if role in header.roles), "text")
         # Common Voice leaves quotes unescaped, so between tabs they never hold a cell open.
@@ -55,7 +57,8 @@ def read_table(path: Path, labels: bool = False) -> Iterator[Utterance]:
             for cells in rows:
                 if any(cell.strip() for cell in cells):
                     row = _by_role(cells, header, text)
-                    audio, (start_s, end_s) = find(row["path"]), _span(row)
+                    audio = find(row["path"])
+                    start_s, end_s = _span(row)
                     name = row.get("id") or (f"{audio.stem}@{start_s:.2f}" if start_s else audio.stem)
                     # An empty cell is a transcript that nobody typed, more often than a silent clip.
                     yield Utterance(name, audio, row.get(text) or None, row.get("speaker") or None, start_s, end_s)
@@ -68,8 +71,11 @@ def read_table(path: Path, labels: bool = False) -> Iterator[Utterance]:
             raise FirstwordError(f"{path}, line {number}: {error}") from error
 
 
-def _header(path: Path, opening: list[str]) -> _Header:
-    """The first line with the most known names. With none, a first row of an audio file and its text will do."""
+def _find_header(path: Path, opening: list[str]) -> _Header:
+    """Find the header among a table's opening lines.
+
+    It is the first with the most known names. With none, a first row of an audio file and its text will do.
+    """
     best = None
     for index, line in enumerate(opening):
         for delimiter in "\t;|,":
@@ -79,7 +85,7 @@ def _header(path: Path, opening: list[str]) -> _Header:
                     return _Header(delimiter, ["path", "text"], index)
                 raise FirstwordError(f"{path}, line {index + 1}: name its columns in a header, such as `path,text`")
             roles = [_ROLES.get(re.sub(r"\(s\)|[\s_-]", "", cell.lower())) for cell in cells]
-            if "path" in roles and (best is None or sum(map(bool, roles)) > sum(map(bool, best[0].roles))):
+            if "path" in roles and (best is None or _count_known(roles) > _count_known(best[0].roles)):
                 best = _Header(delimiter, roles, index + 1), cells
     if best is None:
         raise FirstwordError(
@@ -91,6 +97,10 @@ def _header(path: Path, opening: list[str]) -> _Header:
         if len(same := [name for name, own in zip(names, header.roles, strict=True) if own == role]) > 1:
             raise FirstwordError(f"{path}, line {header.lines}: {' and '.join(same)} both give the {role}; rename one")
     return header
+
+
+def _count_known(roles: list[str | None]) -> int:
+    return len(roles) - roles.count(None)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""WenetSpeech's one JSON file, parsed a recording at a time."""
+"""Reads WenetSpeech's one JSON file, a recording at a time."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _Row = tuple[str, str, str, float, float]
 
 
 class _Segment(BaseModel):
+    """One transcribed span of a WenetSpeech recording, and the subsets that it belongs to."""
+
     sid: str
     begin_time: float = Field(ge=0)
     end_time: float
@@ -32,21 +34,27 @@ class _Segment(BaseModel):
 
 
 class _Audio(BaseModel):
+    """One WenetSpeech recording, with its segments."""
+
     path: str
     segments: list[_Segment] = Field(default_factory=list)
 
 
 def read_wenetspeech(path: Path, subsets: set[str]) -> Iterator[Utterance]:
-    """The small subsets of a large file are kept apart, as finding them takes minutes."""
-    status, find = path.stat(), Locator(path).find
+    """Read the segments that are in any of `subsets`.
+
+    The dev and test subsets of a large file are cached, as finding them takes minutes.
+    """
+    status = path.stat()
+    find = Locator(path).find
     rows: Iterable[_Row] = _rows(path, subsets)
     if status.st_size > _LARGE_BYTES and subsets <= SUBSETS["dev"] | SUBSETS["test"]:
-        kept = corpus_cache((path.resolve(), status.st_size, status.st_mtime_ns, sorted(subsets)), ".json")
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(kept.with_suffix(".lock")):
-            if not kept.exists():
-                write_text(kept, json.dumps(list(rows)))
-        rows = json.loads(kept.read_bytes())
+        cache = corpus_cache((path.resolve(), status.st_size, status.st_mtime_ns, sorted(subsets)), ".json")
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(cache.with_suffix(".lock")):
+            if not cache.exists():
+                write_text(cache, json.dumps(list(rows)))
+        rows = json.loads(cache.read_bytes())
     for name, audio, text, start_s, end_s in rows:
         yield Utterance(name, find(audio), text, None, start_s, end_s)
 

@@ -21,6 +21,8 @@ _MARGIN = 3 * SAMPLE_RATE // 10
 
 @dataclass(frozen=True)
 class Recording:
+    """One spoken word in memory: its source clip, its samples, and the word's start and end among them."""
+
     clip: Utterance
     samples: NDArray[np.float16]
     """The word, at an RMS of 1, and up to 300 ms on each side of it."""
@@ -29,9 +31,13 @@ class Recording:
 
 
 def load_recordings(clips: Sequence[Utterance], keywords: Sequence[str], purpose: str) -> list[Recording]:
-    """The clips that hold a word. Those of silence are passed over; others that cannot be used are counted."""
+    """Decode the clips, and find the word in each.
+
+    Clips of silence are passed over; others that cannot be used are counted.
+    """
     clips = [clip for clip in clips if clip.text != SILENCE]
-    left_out, recordings = LeftOut(purpose, len(clips)), []
+    left_out = LeftOut(purpose, len(clips))
+    recordings = []
     for clip, samples in left_out.readable(track(clips, f"finding the words in {purpose} clips"), Utterance.samples):
         span = find_word(samples)
         if span is None:
@@ -40,7 +46,8 @@ def load_recordings(clips: Sequence[Utterance], keywords: Sequence[str], purpose
             left_out.add(clip, f"with over {LONGEST_PHRASE_S:g} s of sound: too long a phrase, or too busy a room")
         else:
             first = max(span[0] - _MARGIN, 0)
-            kept, start, end = samples[first : span[1] + _MARGIN], span[0] - first, span[1] - first
+            kept = samples[first : span[1] + _MARGIN]
+            start, end = span[0] - first, span[1] - first
             kept = (kept - kept.mean()) / kept[start:end].std()
             recordings.append(Recording(clip, kept.astype(np.float16), start, end))
     left_out.report()

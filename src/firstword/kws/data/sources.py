@@ -27,7 +27,7 @@ _HELD_OUT_CLIPS, _HELD_OUT_NEGATIVES, _HELD_OUT_NOISE = 0.1, 0.4, 0.2
 
 
 class Sources(NamedTuple):
-    """The paths on the command line."""
+    """The paths of a keyword command's corpora, as the command line gave them."""
 
     train: Sequence[Path]
     valid: Path | None = None
@@ -41,7 +41,10 @@ class Sources(NamedTuple):
 def read_splits(
     sources: Sources, keywords: list[str], settings: KwsData
 ) -> tuple[Split, Split, dict[Utterance, list[WordEnd]]]:
-    """Training, validation, and the negatives' alignments. Bad recordings are found before anything is downloaded."""
+    """Read the training split, the validation split, and the negatives' alignments.
+
+    Bad recordings are found before anything is downloaded.
+    """
     train, valid = _split_words(sources, keywords)
     for path in *sources.valid_negatives, *sources.noise, *sources.valid_noise:
         if not path.exists():
@@ -50,23 +53,28 @@ def read_splits(
         training, validation = download.mini_librispeech()
         sources = sources._replace(negatives=[training], valid_negatives=sources.valid_negatives or [validation])
     phrases = [*keywords, *settings.homophones]
-    spoken = [each.clip for side in (train, valid) for each in side.recordings if each.clip.text in keywords]
+    spoken = [each.clip for split in (train, valid) for each in split.recordings if each.clip.text in keywords]
     given = read_negatives(sources.negatives, "train", phrases, spoken)
     aligned = piece_alignments(given, sources.alignments) if sources.alignments else {}
-    negatives = _apart(given, read_negatives(sources.valid_negatives, "dev", phrases, spoken), _HELD_OUT_NEGATIVES)
-    noise = _apart(read_negatives(sources.noise, "train"), read_negatives(sources.valid_noise, "dev"), _HELD_OUT_NOISE)
+    negatives = _keep_apart(given, read_negatives(sources.valid_negatives, "dev", phrases, spoken), _HELD_OUT_NEGATIVES)
+    noise = _keep_apart(
+        read_negatives(sources.noise, "train"), read_negatives(sources.valid_noise, "dev"), _HELD_OUT_NOISE
+    )
     hours = settings.negative_hours
-    if any(sum(side.values()) > hours * 3600 for side in negatives):
+    if any(sum(pieces.values()) > hours * 3600 for pieces in negatives):
         note(f"only {hours:g} hours of the negatives are used on each side; data.negative_hours sets that")
     train, valid = (
-        replace(side, negatives=at_most(speech, hours), noise=sounds | side.noise)
-        for side, speech, sounds in zip((train, valid), negatives, noise, strict=True)
+        replace(split, negatives=at_most(speech, hours), noise=sounds | split.noise)
+        for split, speech, sounds in zip((train, valid), negatives, noise, strict=True)
     )
     return train, valid, aligned
 
 
 def _split_words(sources: Sources, keywords: list[str]) -> tuple[Split, Split]:
-    """With no negatives yet. Validation clips are --valid, or those that a corpus lists, or a tenth of each word's."""
+    """Divide the recorded words into a training and a validation split, with no negatives yet.
+
+    Validation clips are --valid, or those that a corpus lists, or a tenth of each word's.
+    """
     apart = [*sources.negatives, *sources.valid_negatives, *sources.noise, *sources.valid_noise]
     corpora, held_back = ([read_words(path, split, keywords, apart) for path in sources.train] for split in _SPLITS)
     given = [words for words in held_back if words.is_split]
@@ -89,15 +97,21 @@ def _split_words(sources: Sources, keywords: list[str]) -> tuple[Split, Split]:
     valid += [each for each in train if each.clip in moved]
     train = [each for each in train if each.clip not in moved]
 
-    noise = [{piece: s for words in side for piece, s in words.noise.items()} for side in (corpora, held_back + given)]
+    noise = [
+        {piece: seconds for words in group for piece, seconds in words.noise.items()}
+        for group in (corpora, held_back + given)
+    ]
     scored = protocol_clips(Words(clips, noise[1], any(words.is_split for words in given)), keywords)
     return Split([each.clip for each in train], train, {}, noise[0]), Split(scored, valid, {}, noise[1])
 
 
-def _apart(
+def _keep_apart(
     train: dict[Utterance, float], valid: dict[Utterance, float], share: float
 ) -> tuple[dict[Utterance, float], dict[Utterance, float]]:
-    """With no `valid`, a `share` of `train` becomes it; of a single piece, its end. Nothing is on both sides."""
+    """Make the training and the validation pieces disjoint.
+
+    With no `valid`, a `share` of `train` becomes it; of a single piece, its end. Nothing is on both sides.
+    """
     if not valid and len(train) == 1:
         ((piece, seconds),) = train.items()
         cut_s = piece.start_s + seconds * (1 - share)

@@ -41,9 +41,9 @@ def find_word(samples: Samples) -> tuple[int, int] | None:
 
 
 def _band_powers(samples: Samples) -> Samples:
-    """(hops, bands). A median over 50 ms takes out clicks."""
-    windows = sliding_window_view(np.pad(_differences(samples), _HOP // 2), 2 * _HOP)[::_HOP]
-    spectra = np.abs(np.fft.rfft(windows * np.hanning(2 * _HOP).astype(np.float32))) ** 2 / _HOP**2
+    """The power in each frequency band, (hops, bands). A median over 50 ms takes out clicks."""
+    segments = sliding_window_view(np.pad(_differences(samples), _HOP // 2), 2 * _HOP)[::_HOP]
+    spectra = np.abs(np.fft.rfft(segments * np.hanning(2 * _HOP).astype(np.float32))) ** 2 / _HOP**2
     bands = np.add.reduceat(spectra, _BAND_EDGES_HZ * 2 * _HOP // SAMPLE_RATE, axis=1)[:, :-1]
     return np.median(sliding_window_view(np.pad(bands, [(2, 2), (0, 0)], "edge"), _SHORTEST_HOPS, axis=0), axis=2)
 
@@ -55,7 +55,9 @@ def _above_background(bands: Samples) -> Samples:
     if not recorded.any():
         return total
     power = (bands - _ABOVE_BACKGROUND * np.percentile(bands[recorded], 15, axis=0)).clip(min=0).sum(1)
-    return power if np.count_nonzero(power) > _SHORTEST_HOPS else total * (not recorded.all())
+    if np.count_nonzero(power) > _SHORTEST_HOPS:
+        return power
+    return np.zeros_like(total) if recorded.all() else total
 
 
 def find_dips(samples: Samples) -> NDArray[np.int64]:
@@ -69,5 +71,5 @@ def find_dips(samples: Samples) -> NDArray[np.int64]:
 
 
 def _differences(samples: Samples) -> Samples:
-    """They have no offset and little rumble, and lift weak consonants."""
+    """First differences of the samples, which have no offset and little rumble, and lift weak consonants."""
     return np.diff(samples, prepend=samples[:1])

@@ -17,7 +17,7 @@ from firstword.runtime.samples import SAMPLE_RATE, Samples
 
 
 class Speech:
-    """Negatives end to end in memory, and the places at which words can be cut from them.
+    """Running speech without keywords, end to end in memory, and the places at which words can be cut from it.
 
     Those are the word ends of an alignment, where a piece has one, and dips in loudness elsewhere.
     """
@@ -26,7 +26,8 @@ class Speech:
         self, pieces: Mapping[Utterance, float], alignments: Mapping[Utterance, Sequence[WordEnd]], purpose: str
     ) -> None:
         samples = np.empty(sum(round((seconds + 1) * SAMPLE_RATE) for seconds in pieces.values()), np.int16)
-        cuts, filled = [np.zeros(1, np.int64)], 0
+        cuts = [np.zeros(1, np.int64)]
+        filled = 0
         for piece, sound in track(decoded(pieces, purpose), f"decoding {purpose} audio", len(pieces)):
             sound = sound[: len(samples) - filled]
             ends = [round(word.end_s * SAMPLE_RATE) for word in alignments.get(piece, ()) if word.end_s]
@@ -45,7 +46,7 @@ class Speech:
         return part * np.float32(1 / 32768)
 
     def word(self, length: int, rng: np.random.Generator) -> Samples:
-        """From one cut to a later one, about `length` samples apart."""
+        """A random word-like excerpt: from one cut to a later one, about `length` samples apart."""
         first = int(rng.integers(len(self.cuts) - 1))
         later = self.cuts[first + 1 : first + 24] - self.cuts[first]
         length = min(int(later[np.abs(later - length).argmin()]), 2 * length)

@@ -18,14 +18,17 @@ _NOISE_HOURS = 3.0
 
 @dataclass(frozen=True)
 class Split:
+    """The words, negatives and noise of one split: training, validation or test."""
+
     clips: list[Utterance]
-    """Those that accuracy is taken on."""
+    """The clips that accuracy is taken on."""
     recordings: list[Recording]
     negatives: dict[Utterance, float]
-    """With each piece's seconds."""
+    """Pieces of speech without keywords, each with its seconds."""
     noise: dict[Utterance, float]
 
     @cached_property
     def noises(self) -> list[NDArray[np.float16]]:
+        """The noise as short clips at an RMS of 1; coloured noise if the split has none."""
         sounds = (sound for _, sound in decoded(at_most(self.noise, _NOISE_HOURS), "noise"))
         return noise_bank(sounds, np.random.default_rng(len(self.clips)))

@@ -23,7 +23,7 @@ _LEVEL_DB = (-36.0, -18.0)
 
 
 class TrueEvent(NamedTuple):
-    """A word, or a piece of ordinary speech, and its seconds in the stream."""
+    """The ground truth of a word, or of a piece of ordinary speech, with its start and end in the stream."""
 
     clip: Utterance
     is_word: bool
@@ -32,6 +32,8 @@ class TrueEvent(NamedTuple):
 
 
 class Scene(NamedTuple):
+    """A stretch of the test stream, with its ground truth: a run of words in noise, or one piece of speech."""
+
     samples: Samples
     said: list[TrueEvent]
     distinct_s: float
@@ -39,7 +41,9 @@ class Scene(NamedTuple):
 
 
 class StreamPlan:
-    """Each keyword comes equally often, with twice as many other words, and every piece of the negatives once.
+    """A seeded test stream of words and negatives, which is rendered a scene at a time as it is iterated.
+
+    Each keyword comes equally often, with twice as many other words, and every piece of the negatives once.
 
     A keyword comes 500 times, or as often as the commonest has recordings. A recording comes at most five times, in
     different noise. Words are always in noise; half of the pieces of speech are left as they were recorded.
@@ -54,15 +58,17 @@ class StreamPlan:
         snr_db: tuple[float, float],
         seed: int = 0,
     ) -> None:
-        self._noise, self._snr_db, self._seed = noise, snr_db, seed
+        self._noise = noise
+        self._snr_db = snr_db
+        self._seed = seed
         rng = np.random.default_rng(seed)
-        said = [pool for keyword in keywords if (pool := [each for each in recordings if each.clip.text == keyword])]
+        pools = [pool for keyword in keywords if (pool := [each for each in recordings if each.clip.text == keyword])]
         others = [each for each in recordings if each.clip.text not in keywords]
-        most = max(map(len, said), default=0)
+        most = max(map(len, pools), default=0)
         times = max(most, min(_TIMES_A_KEYWORD, _MOST_USES * most))
-        words = [word for pool in said for word in _cycled(pool, min(times, _MOST_USES * len(pool)), rng)]
-        words += _cycled(others, min(2 * len(words), _MOST_USES * len(others)) if words else len(others), rng)
-        words = _cycled(words, len(words), rng)
+        words = [word for pool in pools for word in _draw_evenly(pool, min(times, _MOST_USES * len(pool)), rng)]
+        words += _draw_evenly(others, min(2 * len(words), _MOST_USES * len(others)) if words else len(others), rng)
+        words = _draw_evenly(words, len(words), rng)
         scenes: list[list[Recording] | Utterance] = [*negatives]
         scenes += [words[first : first + _WORDS_A_SCENE] for first in range(0, len(words), _WORDS_A_SCENE)]
         self._scenes = [scenes[index] for index in rng.permutation(len(scenes))]
@@ -71,46 +77,51 @@ class StreamPlan:
         return len(self._scenes)
 
     def __iter__(self) -> Iterator[Scene]:
-        position, used = 0, set[Utterance]()
+        position = 0
+        used = set[Utterance]()
         sounds = decoded([scene for scene in self._scenes if isinstance(scene, Utterance)], "negative")
         piece, sound = next(sounds, (None, None))
         for index, planned in enumerate(self._scenes):
             rng = np.random.default_rng([self._seed, index])
             if isinstance(planned, list):
-                scene = self._words(planned, position / SAMPLE_RATE, used, rng)
+                scene = self._render_words(planned, position / SAMPLE_RATE, used, rng)
             elif planned == piece and sound is not None:
-                scene = self._speech(planned, sound, position / SAMPLE_RATE, rng)
+                scene = self._render_speech(planned, sound, position / SAMPLE_RATE, rng)
                 piece, sound = next(sounds, (None, None))
             else:
                 continue  # it did not decode
             position += len(scene.samples)
             yield scene
 
-    def _words(self, words: list[Recording], at_s: float, used: set[Utterance], rng: np.random.Generator) -> Scene:
-        slots, said, distinct = [], [], 0
+    def _render_words(
+        self, words: list[Recording], at_s: float, used: set[Utterance], rng: np.random.Generator
+    ) -> Scene:
+        slots = []
+        events = []
+        distinct = 0
         lead = SAMPLE_RATE // 2
         for word in words:
             seconds = (word.end - word.start) / SAMPLE_RATE
             length = round((max(seconds + _PAUSE_S, _ONSETS_APART_S) + rng.uniform(0, _JITTER_S)) * SAMPLE_RATE)
             before = lead - word.start
             slots.append(np.pad(faded(word.samples), (before, length - before - len(word.samples))))
-            said.append(TrueEvent(word.clip, True, at_s + lead / SAMPLE_RATE, at_s + lead / SAMPLE_RATE + seconds))
+            events.append(TrueEvent(word.clip, True, at_s + lead / SAMPLE_RATE, at_s + lead / SAMPLE_RATE + seconds))
             at_s += length / SAMPLE_RATE
             distinct += 0 if word.clip in used else length
             used.add(word.clip)
-        samples = self._in_noise(np.concatenate(slots), 1.0, rng) * 10 ** (rng.uniform(*_LEVEL_DB) / 20)
-        return Scene(samples.clip(-1, 1), said, distinct / SAMPLE_RATE)
+        samples = self._add_noise(np.concatenate(slots), 1.0, rng) * 10 ** (rng.uniform(*_LEVEL_DB) / 20)
+        return Scene(samples.clip(-1, 1), events, distinct / SAMPLE_RATE)
 
-    def _speech(self, piece: Utterance, sound: Samples, at_s: float, rng: np.random.Generator) -> Scene:
-        samples = self._in_noise(sound, rms(sound), rng).clip(-1, 1) if rng.random() < 0.5 else sound
+    def _render_speech(self, piece: Utterance, sound: Samples, at_s: float, rng: np.random.Generator) -> Scene:
+        samples = self._add_noise(sound, rms(sound), rng).clip(-1, 1) if rng.random() < 0.5 else sound
         seconds = len(samples) / SAMPLE_RATE
         return Scene(samples, [TrueEvent(piece, False, at_s, at_s + seconds)], seconds)
 
-    def _in_noise(self, samples: Samples, level: float, rng: np.random.Generator) -> Samples:
+    def _add_noise(self, samples: Samples, level: float, rng: np.random.Generator) -> Samples:
         noise = looped(one_of(self._noise, rng), len(samples), rng)
         return samples + noise * (level * 10 ** (-rng.uniform(*self._snr_db) / 20))
 
 
-def _cycled(pool: Sequence[Recording], count: int, rng: np.random.Generator) -> list[Recording]:
-    """`count` of them in a random order, with none used again before all have been."""
+def _draw_evenly(pool: Sequence[Recording], count: int, rng: np.random.Generator) -> list[Recording]:
+    """Draw `count` recordings in a random order, with none used again before all have been."""
     return [pool[index] for index in itertools.islice(itertools.cycle(rng.permutation(len(pool))), count)]

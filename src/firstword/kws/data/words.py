@@ -27,6 +27,8 @@ _NOISE_PARTS: dict[SplitName, tuple[float, float]] = {"train": (0.0, 0.8), "dev"
 
 @dataclass(frozen=True)
 class Words:
+    """One split of a corpus of single words: its labelled clips, and any background noise that comes with it."""
+
     clips: list[Utterance]
     """Each one's text is its label: a keyword, another word, UNKNOWN or SILENCE."""
     noise: dict[Utterance, float] = field(default_factory=dict)
@@ -36,6 +38,7 @@ class Words:
 
 
 def parse_keywords(text: str) -> list[str]:
+    """The distinct, normalised keywords of a list such as "yes,no", in its order."""
     keywords = list(dict.fromkeys(filter(None, map(normalise, text.replace(";", ",").replace("，", ",").split(",")))))
     if not keywords:
         raise FirstwordError(f"--keywords {text!r} names no word; give them with commas between, as in yes,no")
@@ -43,7 +46,10 @@ def parse_keywords(text: str) -> list[str]:
 
 
 def read_words(path: Path, split: SplitName, keywords: Sequence[str], apart: Sequence[Path] = ()) -> Words:
-    """`apart` are the negatives and the noise, which are no words even if they lie inside `path`."""
+    """Read one split of a corpus of single words.
+
+    `apart` are the negatives and the noise, which are no words even if they lie inside `path`.
+    """
     if path.is_file() and path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give a folder with a folder for each word")
     if listing := open_listing(path, split, labels=True):
@@ -62,7 +68,9 @@ def read_words(path: Path, split: SplitName, keywords: Sequence[str], apart: Seq
 
 
 def _read_folders(root: Path, folders: dict[Path, list[Path]], split: SplitName, keywords: Sequence[str]) -> Words:
-    """A clip's label is the nearest folder above it that is named for a keyword or for none, or else its own folder.
+    """Read clips that are labelled by the names of their folders.
+
+    A clip's label is the nearest folder above it that is named for a keyword or for none, or else its own folder.
 
     A root that is named for a keyword lends its name to its folders, unless one of them has it too.
     """
@@ -76,9 +84,12 @@ def _read_folders(root: Path, folders: dict[Path, list[Path]], split: SplitName,
     with_lists = {folder for folder in folders if any((folder / name).is_file() for name in _LISTS.values())}
     top = _label(Path(os.path.abspath(root)).name)  # noqa: PTH100 - a link keeps its own name
     lends_name = top in (*keywords, SILENCE) and all(_label(each.name) != top for each in folders if each != root)
-    clips, noise = [], {}
+    clips = []
+    noise = {}
     for folder, files in folders.items():
-        labels = [*map(_label, reversed(folder.relative_to(root).parts)), *[top] * lends_name] or [top]
+        labels = [_label(part) for part in reversed(folder.relative_to(root).parts)]
+        if lends_name or not labels:
+            labels.append(top)
         label = next((label for label in labels if label in keywords or label in _NOT_KEYWORDS), labels[0])
         for file in (file for file in files if file.suffix.lower() in AUDIO_SUFFIXES):
             name = file.relative_to(root).as_posix()
@@ -93,7 +104,8 @@ def _read_folders(root: Path, folders: dict[Path, list[Path]], split: SplitName,
 
 def check_counts(clips: Sequence[Utterance], keywords: Sequence[str], sources: Sequence[Path], least: int) -> None:
     """Refuse a keyword with fewer than `least` clips, saying why."""
-    counts, where = Counter(clip.text or "" for clip in clips), ", ".join(map(str, sources))
+    counts = Counter(clip.text or "" for clip in clips)
+    where = ", ".join(map(str, sources))
     for keyword in keywords:
         if 0 < counts[keyword] < least:
             raise FirstwordError(f"{where}: {keyword!r} has {counts[keyword]} usable clips, and needs {least} or more")
@@ -113,10 +125,12 @@ def protocol_clips(words: Words, keywords: Sequence[str]) -> list[Utterance]:
     Speech Commands' protocol has as many unknown words, and seconds of background noise, as a keyword has clips. Any
     other corpus is taken as it is.
     """
-    wanted, others = ([clip for clip in words.clips if (clip.text in keywords) == side] for side in (True, False))
+    wanted = [clip for clip in words.clips if clip.text in keywords]
+    others = [clip for clip in words.clips if clip.text not in keywords]
     if not words.is_split or len(wanted) < len(keywords):
         return words.clips
-    size, rng = len(wanted) // len(keywords), random.Random(0)
+    size = len(wanted) // len(keywords)
+    rng = random.Random(0)
     silence = []
     for index, noise in enumerate(rng.choices(list(words.noise), k=size) if words.noise else []):
         start_s = rng.uniform(noise.start_s, max((noise.end_s or 0) - 1, noise.start_s))

@@ -25,40 +25,47 @@ _LOWEST_CALIBRATED = 0.5
 
 
 class FalseAlarm(NamedTuple):
+    """A detection that answers no keyword or repeats an answer, and what was being said at the time."""
+
     detection: Detection
     during: TrueEvent | None
-    """What had begun last."""
+    """The word or the piece of speech that had begun last."""
 
 
 @dataclass
 class Tally:
+    """A stream's detections, sorted into hits, late detections and false alarms."""
+
     delays_s: list[float] = field(default_factory=list)
-    """Of each hit, after its keyword's end."""
+    """The delay of each hit, after its keyword's end."""
     late: int = 0
     false_alarms: list[FalseAlarm] = field(default_factory=list)
 
 
 class Truth:
-    """What a stream holds."""
+    """A stream's ground truth, against which detections are scored."""
 
-    def __init__(self, said: Sequence[TrueEvent], keywords: Sequence[str]) -> None:
-        self._said, self._starts = said, [each.start_s for each in said]
-        self.keywords = [each for each in said if each.is_word and each.clip.text in keywords]
-        self.other_words = sum(each.is_word for each in said) - len(self.keywords)
+    def __init__(self, events: Sequence[TrueEvent], keywords: Sequence[str]) -> None:
+        self._events = events
+        self._starts = [each.start_s for each in events]
+        self.keywords = [each for each in events if each.is_word and each.clip.text in keywords]
+        self.other_words = sum(each.is_word for each in events) - len(self.keywords)
 
     def tally(self, detections: Iterable[Detection]) -> Tally:
-        """A keyword's first detection is a hit from its onset until 200 ms after its end.
+        """Sort detections into hits, late ones and false alarms.
 
+        A keyword's first detection is a hit from its onset until 200 ms after its end.
         For half a second more it is late, which is a miss. Every other detection is a false alarm.
         """
-        tally, answered = Tally(), None
+        tally = Tally()
+        answered = None
         for detection in detections:
             index = bisect.bisect_left(self._starts, detection.time) - 1
             word = next(
-                (self._said[i] for i in (index, index - 1) if i >= 0 and _answers(detection, self._said[i])), None
+                (self._events[i] for i in (index, index - 1) if i >= 0 and _answers(detection, self._events[i])), None
             )
             if word is None or word is answered:
-                tally.false_alarms.append(FalseAlarm(detection, self._said[index] if index >= 0 else None))
+                tally.false_alarms.append(FalseAlarm(detection, self._events[index] if index >= 0 else None))
             elif detection.time <= word.end_s + HIT_S + 1e-9:
                 tally.delays_s.append(detection.time - word.end_s)
             else:
@@ -67,8 +74,8 @@ class Truth:
         return tally
 
 
-def _answers(detection: Detection, said: TrueEvent) -> bool:
-    return said.is_word and said.clip.text == detection.keyword and detection.time <= said.end_s + LATE_S
+def _answers(detection: Detection, event: TrueEvent) -> bool:
+    return event.is_word and event.clip.text == detection.keyword and detection.time <= event.end_s + LATE_S
 
 
 class StreamRun:
@@ -79,26 +86,30 @@ class StreamRun:
         self.threshold = model.manifest.threshold if threshold is None else threshold
         self.hours = self.distinct_hours = self.speech_hours = 0.0
         self.detections: list[Detection] = []
-        self._steps, self._high = 0, array("d")
-        stream, said = model.stream(threshold=self.threshold, on_scores=self._keep), []
+        self._steps = 0
+        self._high_scores = array("d")
+        stream = model.stream(threshold=self.threshold, on_scores=self._keep_high_scores)
+        events = []
         for scene in scenes:
             self.detections += stream.accept(scene.samples)
-            said += scene.said
+            events += scene.said
             self.hours += len(scene.samples) / SAMPLE_RATE / 3600
             self.distinct_hours += scene.distinct_s / 3600
             self.speech_hours += sum(each.end_s - each.start_s for each in scene.said if not each.is_word) / 3600
         self.detections += stream.finish()
-        self.truth = Truth(said, model.keywords)
+        self.truth = Truth(events, model.keywords)
 
-    def _keep(self, time: float, scores: list[float]) -> None:
+    def _keep_high_scores(self, time: float, scores: list[float]) -> None:
         self._steps += 1
         keyword_scores = scores[FIRST_KEYWORD:]
         if max(keyword_scores) >= THRESHOLDS[0]:
-            self._high.extend([self._steps, time, *keyword_scores])
+            self._high_scores.extend([self._steps, time, *keyword_scores])
 
     def detections_at(self, threshold: float) -> list[Detection]:
-        keywords, trigger = self.model.keywords, self.model.trigger(threshold)
-        high = np.frombuffer(self._high).reshape(-1, 2 + len(keywords))  # the step, the time, and the scores
+        """The detections that another threshold would have given, replayed from the kept scores."""
+        keywords = self.model.keywords
+        trigger = self.model.trigger(threshold)
+        high = np.frombuffer(self._high_scores).reshape(-1, 2 + len(keywords))  # the step, the time, and the scores
         return [
             Detection(keywords[fired], time, min(scores[fired], 1.0))
             for step, time, *scores in high[high[:, 2:].max(1) >= threshold].tolist()
@@ -107,7 +118,7 @@ class StreamRun:
 
     @cached_property
     def curve(self) -> list[tuple[float, int, int]]:
-        """Threshold, hits and false alarms, for each of THRESHOLDS."""
+        """The DET curve: threshold, hits and false alarms, for each of THRESHOLDS."""
         tallies = (self.truth.tally(self.detections_at(threshold)) for threshold in THRESHOLDS)
         return [(t, len(tally.delays_s), len(tally.false_alarms)) for t, tally in zip(THRESHOLDS, tallies, strict=True)]
 

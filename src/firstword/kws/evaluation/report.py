@@ -22,7 +22,7 @@ _LISTED_ALARMS = 200
 def write_kws_report(path: Path, results: KwsResults, title: str) -> None:
     curves, relations = (read_extra(results.model.folder / name) for name in (bundle.CURVES, bundle.RELATIONS))
     strongest = sorted(results.tally.false_alarms, key=lambda alarm: -alarm.detection.score)[:_LISTED_ALARMS]
-    alarms = [_row(alarm) for alarm in sorted(strongest, key=lambda alarm: alarm.detection.time)]
+    alarms = [_alarm_row(alarm) for alarm in sorted(strongest, key=lambda alarm: alarm.detection.time)]
     write_page(
         path,
         Path(__file__).with_name("report.html.jinja"),
@@ -39,23 +39,25 @@ def write_kws_report(path: Path, results: KwsResults, title: str) -> None:
     )
 
 
-def _row(alarm: FalseAlarm) -> list[str]:
-    detection, said = alarm
+def _alarm_row(alarm: FalseAlarm) -> list[str]:
+    detection, event = alarm
     where = ""
-    if said and said.is_word:
-        where = f"the word {said.clip.text!r}, {said.clip.id}"
-    elif said:
-        where = f"{said.clip.path.name}, {said.clip.start_s + detection.time - said.start_s:.1f} s in"
+    if event and event.is_word:
+        where = f"the word {event.clip.text!r}, {event.clip.id}"
+    elif event:
+        where = f"{event.clip.path.name}, {event.clip.start_s + detection.time - event.start_s:.1f} s in"
     return [clock(detection.time), detection.keyword, f"{detection.score:.3f}", where]
 
 
 def _det_curve(results: KwsResults) -> str:
-    run, tally, said = results.run, results.tally, len(results.run.truth.keywords)
+    run = results.run
+    tally = results.tally
+    keyword_count = len(run.truth.keywords)
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     axes = figure.subplots()
     _, hits, alarms = np.array(run.curve).T
-    axes.plot(alarms / run.hours, 1 - hits / said, color=plots.COLOURS["student"], label="every threshold")
-    point = len(tally.false_alarms) / run.hours, 1 - len(tally.delays_s) / said
+    axes.plot(alarms / run.hours, 1 - hits / keyword_count, color=plots.COLOURS["student"], label="every threshold")
+    point = len(tally.false_alarms) / run.hours, 1 - len(tally.delays_s) / keyword_count
     axes.plot(*point, "o", color="black", clip_on=False, label=f"threshold {results.threshold:g}")
     axes.set_xscale("symlog", linthresh=1)
     axes.set(xlabel="false alarms an hour", ylabel="missed keywords (FRR)", xlim=(-0.03, max(100, 2 * point[0])))

@@ -28,7 +28,7 @@ ORDINARY_SPEECH = "negatives"
 
 
 def clip_verdicts(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.int64]:
-    """(clips, 2): the class that was said and the one that was heard, of silence, unknown, then the keywords.
+    """Classify each clip. Returns (clips, 2): the true class and the predicted one, of silence, unknown, keywords.
 
     Each clip is a stream of its own. It is heard as the keyword whose score peaks highest, if that is over a half;
     else as unknown, if the score of silence falls under a half before the clip ends. After that, the drop from a
@@ -40,12 +40,12 @@ def clip_verdicts(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.int6
         scores: list[list[list[float]]] = [[] for _ in batch]
         streams = [model.stream(on_scores=partial(_keep, kept)) for kept in scores]
         model.accept_many(streams, [samples for _, samples in batch])
-        own_steps = [len(steps) for steps in scores]
+        frames_before_flush = [len(frames) for frames in scores]
         model.finish_many(streams)
-        for (clip, _), steps, own in zip(batch, scores, own_steps, strict=True):
-            heard = np.array(steps or [np.eye(len(class_names(model.keywords)))[SILENCE_CLASS]])
+        for (clip, _), frames, clip_frames in zip(batch, scores, frames_before_flush, strict=True):
+            heard = np.array(frames or [np.eye(len(class_names(model.keywords)))[SILENCE_CLASS]])
             peaks = heard[:, FIRST_KEYWORD:].max(0)
-            has_sound = heard[:own, UNKNOWN_CLASS:].sum(1).max(initial=0) > 0.5
+            has_sound = heard[:clip_frames, UNKNOWN_CLASS:].sum(1).max(initial=0) > 0.5
             no_keyword = UNKNOWN_CLASS if has_sound else SILENCE_CLASS
             verdict = FIRST_KEYWORD + peaks.argmax() if peaks.max() > 0.5 else no_keyword
             verdicts.append((class_index(clip.text, model.keywords), verdict))
@@ -58,6 +58,8 @@ def _keep(kept: list[list[float]], _: float, scores: list[float]) -> None:
 
 @dataclass(frozen=True)
 class KwsResults:
+    """A spotter's results at one threshold: accuracy on clips, and misses and false alarms on the stream."""
+
     model: Spotter
     verdicts: NDArray[np.int64]
     run: StreamRun
@@ -70,7 +72,7 @@ class KwsResults:
 
     @cached_property
     def confusion(self) -> NDArray[np.int64]:
-        """Rows are what was said, and columns what was heard."""
+        """The clips' confusion matrix. Rows are what was said, and columns what was heard."""
         counts = np.zeros((len(self.classes),) * 2, np.int64)
         np.add.at(counts, tuple(self.verdicts.T), 1)
         return counts
@@ -81,19 +83,23 @@ class KwsResults:
         return run.truth.tally(run.detections if self.threshold == run.threshold else run.detections_at(self.threshold))
 
     def summary(self) -> dict[str, Any]:
+        """Every figure by name, with the 95% intervals, ready for JSON."""
         clips = int(self.confusion.sum())
         accuracy = float(self.confusion.trace() / clips)
         return {
             "accuracy": accuracy,
             "accuracy_interval": share_interval(accuracy, clips),
             "clips": clips,
-            "stream": self._stream(),
+            "stream": self._stream_figures(),
         }
 
-    def _stream(self) -> dict[str, Any]:
-        run, tally, said = self.run, self.tally, self.run.truth.keywords
-        frr = 1 - len(tally.delays_s) / len(said) if said else None
-        recordings, alarms = len({each.clip for each in said}), len(tally.false_alarms)
+    def _stream_figures(self) -> dict[str, Any]:
+        run = self.run
+        tally = self.tally
+        events = self.run.truth.keywords
+        frr = 1 - len(tally.delays_s) / len(events) if events else None
+        recordings = len({each.clip for each in events})
+        alarms = len(tally.false_alarms)
         sources = (alarm.during for alarm in tally.false_alarms)
         delay_ms = np.percentile(tally.delays_s, [50, 90]) * 1000 if tally.delays_s else None
         return {
@@ -102,7 +108,7 @@ class KwsResults:
             "distinct_hours": run.distinct_hours,
             "negative_hours": run.speech_hours,
             "snr_db": self.snr_db,
-            "keywords": len(said),
+            "keywords": len(events),
             "distinct_keywords": recordings,
             "other_words": run.truth.other_words,
             "hits": len(tally.delays_s),
@@ -111,7 +117,7 @@ class KwsResults:
             "frr_interval": None if frr is None else share_interval(frr, recordings),  # a repeat is no new trial
             "false_alarms": alarms,
             "false_alarms_during": dict(
-                Counter(said.clip.text if said and said.is_word else ORDINARY_SPEECH for said in sources).most_common()
+                Counter(each.clip.text if each and each.is_word else ORDINARY_SPEECH for each in sources).most_common()
             ),
             "fa_per_hour": alarms / run.hours,
             "fa_per_hour_interval": [count / run.hours for count in count_interval(alarms)],
@@ -119,22 +125,31 @@ class KwsResults:
         }
 
     def table(self) -> list[list[str]]:
-        """For the terminal and the report alike."""
+        """The main figures as rows of text under a header, for the terminal and the report alike."""
         figures = self.summary()
         stream = figures["stream"]
         rows = [["", "", "95% interval", "from"]]
         if stream["frr"] is not None:
             missed = f"{stream['keywords'] - stream['hits']} of {stream['keywords']} ({stream['late']} of them late)"
-            rows.append(["missed keywords (FRR)", f"{stream['frr']:.1%}", _span(stream["frr_interval"], ".1%"), missed])
-        alarms = [f"{stream['fa_per_hour']:.2f}", _span(stream["fa_per_hour_interval"], ".2f")]
+            rows.append(
+                [
+                    "missed keywords (FRR)",
+                    f"{stream['frr']:.1%}",
+                    _format_interval(stream["frr_interval"], ".1%"),
+                    missed,
+                ]
+            )
+        alarms = [f"{stream['fa_per_hour']:.2f}", _format_interval(stream["fa_per_hour_interval"], ".2f")]
         rows.append(["false alarms an hour", *alarms, f"{stream['false_alarms']} in {stream['hours']:.2f} h"])
         if delay := stream["delay_ms"]:
             rows.append(["delay, P50 / P90", f"{delay['p50']} / {delay['p90']} ms", "", "the keyword's end"])
-        accuracy = [f"{figures['accuracy']:.1%}", _span(figures["accuracy_interval"], ".1%")]
+        accuracy = [f"{figures['accuracy']:.1%}", _format_interval(figures["accuracy_interval"], ".1%")]
         return [*rows, ["accuracy on clips", *accuracy, f"{figures['clips']} clips"]]
 
     def caption(self) -> str:
-        stream, snr = self.summary()["stream"], " to ".join(dict.fromkeys(f"{db:g}" for db in self.snr_db))
+        """One line on the threshold and the stream that the table rests on."""
+        stream = self.summary()["stream"]
+        snr = " to ".join(dict.fromkeys(f"{db:g}" for db in self.snr_db))
         return (
             f"Threshold {self.threshold:g} on one stream of {stream['hours']:.2f} h ({stream['distinct_hours']:.2f} "
             f"distinct): {stream['keywords']} keywords from {stream['distinct_keywords']} recordings, "
@@ -142,5 +157,5 @@ class KwsResults:
         )
 
 
-def _span(interval: Sequence[float], style: str) -> str:
+def _format_interval(interval: Sequence[float], style: str) -> str:
     return " to ".join(format(bound, style) for bound in interval)

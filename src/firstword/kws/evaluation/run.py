@@ -28,12 +28,12 @@ def evaluate_spotter(
     threshold: float | None = None,
     report: Path | None = None,
 ) -> KwsResults:
-    """At the bundle's own threshold unless one is given."""
+    """Evaluate a spotter on a corpus's test split, at the bundle's own threshold unless one is given."""
     check_report_path(report)
     threshold = model.trigger(model.manifest.threshold if threshold is None else threshold).threshold
-    side = read_test_split(data, model.keywords, model.manifest.homophones, negatives, noise)
+    split = read_test_split(data, model.keywords, model.manifest.homophones, negatives, noise)
     return evaluate_split(
-        model, side, USUAL_SNR_DB if snr_db is None else (snr_db, snr_db), threshold, report, data.resolve().name
+        model, split, USUAL_SNR_DB if snr_db is None else (snr_db, snr_db), threshold, report, data.resolve().name
     )
 
 
@@ -52,15 +52,17 @@ def read_test_split(
 
 
 def evaluate_split(
-    model: Spotter, side: Split, snr_db: tuple[float, float], threshold: float, report: Path | None, name: str
+    model: Spotter, split: Split, snr_db: tuple[float, float], threshold: float, report: Path | None, name: str
 ) -> KwsResults:
-    run = run_stream(model, side, snr_db, threshold)
-    results = KwsResults(model, clip_verdicts(model, side.clips), run, threshold, snr_db)
+    """Score a spotter on a split's clips and on its stream. With `report`, write a page whose title holds `name`."""
+    run = run_stream(model, split, snr_db, threshold)
+    results = KwsResults(model, clip_verdicts(model, split.clips), run, threshold, snr_db)
     if report:
         write_kws_report(report, results, f"Results on {name}")
     return results
 
 
-def run_stream(model: Spotter, side: Split, snr_db: tuple[float, float], threshold: float | None = None) -> StreamRun:
-    plan = StreamPlan(side.recordings, model.keywords, side.negatives, side.noises, snr_db)
+def run_stream(model: Spotter, split: Split, snr_db: tuple[float, float], threshold: float | None = None) -> StreamRun:
+    """Build a split's test stream, and play it through the spotter."""
+    plan = StreamPlan(split.recordings, model.keywords, split.negatives, split.noises, snr_db)
     return StreamRun(model, track(plan, "running the stream"), threshold)

@@ -37,7 +37,7 @@ def write_spotter(
     licences: Sequence[str] = (),
     homophones: Sequence[str] = (),
 ) -> bundle.KwsManifest:
-    """Fill a new folder, and check it against `student`. Its threshold is 0.5 until it is calibrated."""
+    """Write `student` as a bundle in a new folder, and check it. Its threshold is 0.5 until it is calibrated."""
     student = rounded(student)
     graph, state_size = spotter_graph(student)
     manifest = bundle.KwsManifest(
@@ -93,7 +93,7 @@ def _packed_tensors(student: Student) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def rounded(student: Student) -> Student:
-    """A copy with the int8 weights that the bundle holds."""
+    """A copy of `student` with its linear layers rounded to the int8 weights that the bundle holds."""
     student = copy.deepcopy(student).eval()
     for layer in student.modules():
         if isinstance(layer, nn.Linear):
@@ -103,13 +103,16 @@ def rounded(student: Student) -> Student:
 
 @torch.no_grad()
 def smoothed_scores(student: Student, samples: Tensor) -> Tensor:
-    """(B, steps, classes): what a stream gives for (B, N) samples."""
+    """The smoothed class probabilities, (B, steps, classes), that a stream gives for (B, N) samples."""
     probabilities = F.pad(student(LogMel()(samples))[0].softmax(2), (0, 0, len(SMOOTHING) - 1, 0))
     return probabilities.unfold(1, len(SMOOTHING), 1) @ torch.tensor(SMOOTHING)
 
 
 def check_spotter(folder: Path, student: Student) -> None:
-    """Chained steps, alone and in a batch of three, against the whole pass that training ran."""
+    """Refuse a bundle on which an engine's scores differ from `student`'s.
+
+    Chained steps, alone and in a batch of three, against the whole pass that training ran.
+    """
     audio = probe_audio(3, STEPS * STEP_SAMPLES)
     expected = smoothed_scores(student, torch.from_numpy(audio))
     for name in bundle.SPOTTER, bundle.PACKED:

@@ -33,13 +33,15 @@ _RADIX = 16
 
 
 class _Step(NamedTuple):
+    """The outputs of a step's graph: the names of its scores and of its next state, and that state's size."""
+
     scores: str
     state: str
     state_size: int
 
 
 def spotter_graph(student: Student) -> tuple[onnx.ModelProto, int]:
-    """The graph, and the size of one stream's state."""
+    """Build the ONNX graph of one step. Returns it with the size of one stream's state."""
     graph = Builder()
     logs = _log_energies(graph)
     assert isinstance(student, ResidualStudent | PlainStudent)
@@ -56,7 +58,8 @@ def _log_energies(graph: Builder) -> str:
     The Fourier transform is Cooley and Tukey's, in two stages of small products: sample 16 * n1 + n2 to bin
     k1 + 32 * k2. That takes half the time of ONNX Runtime's own, and a fortieth of the weights of one product.
     """
-    front_end, rows = LogMel(), FFT // _RADIX
+    front_end = LogMel()
+    rows = FFT // _RADIX
     n1, k1, n2 = np.arange(WINDOW // _RADIX), np.arange(rows // 2 + 1), np.arange(_RADIX)
     first, twiddle, second = (
         np.exp(-2j * np.pi * np.outer(a, b) / size) for a, b, size in [(k1, n1, rows), (k1, n2, FFT), (n2, n2, _RADIX)]
@@ -83,12 +86,16 @@ def _log_energies(graph: Builder) -> str:
 
 
 def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
-    """The state has a row for each past step: every block's input, then the class probabilities.
+    """Add a `ResidualStudent`'s step to the graph.
 
+    The state has a row for each past step: every block's input, then the class probabilities.
     One weighted sum down its columns does the work of all the depthwise convolutions and of the smoothing.
     """
-    blocks, width, classes = student.residual_blocks, student.head.in_features, student.head.out_features
-    past, ones = blocks[0].past, np.ones(width)
+    blocks = student.residual_blocks
+    width = student.head.in_features
+    classes = student.head.out_features
+    past = blocks[0].past
+    ones = np.ones(width)
     smoothing = torch.tensor([0.0] * (past - 2) + list(SMOOTHING[:2])).expand(classes, past)
     taps = torch.cat([*(block.depthwise.weight for block in blocks), smoothing]).T
     summed = graph.op("ReduceSum", graph.op("Mul", graph.op("Reshape", _STATE, [0, past, -1]), taps), [1], keepdims=0)
@@ -113,7 +120,10 @@ def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
 
 
 def _plain(graph: Builder, student: PlainStudent, logs: str) -> _Step:
-    """The state is flat: whether the step is odd, two steps' probabilities, and the inputs that each layer keeps."""
+    """Add a `PlainStudent`'s step to the graph.
+
+    The state is flat: whether the step is odd, two steps' probabilities, and the inputs that each layer keeps.
+    """
     classes = student.head.out_features
     fast, slow = student.convolutions[:FAST_BLOCKS], student.convolutions[FAST_BLOCKS:]
     sizes = [1, classes, classes, *(sum(map(_kept_size, layers)) for layers in (fast, slow))]
@@ -122,7 +132,9 @@ def _plain(graph: Builder, student: PlainStudent, logs: str) -> _Step:
     frame = graph.op("Relu", graph.linear(frame, student.stem, scale=logmel.SPREAD))
     frame, fast_state = _convolutions(graph, fast, frame, fast_state)
 
-    even, held, is_odd = graph.branch(), graph.branch(), graph.op("Greater", odd, 0.5)
+    even = graph.branch()
+    held = graph.branch()
+    is_odd = graph.op("Greater", odd, 0.5)
     deep, advanced = _convolutions(even, slow, frame, slow_state)
     fresh = even.op("Softmax", even.linear(deep, student.head))
     branches = {

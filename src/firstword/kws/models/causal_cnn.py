@@ -1,4 +1,4 @@
-"""The two keyword students. Each gives class logits every 20 ms from the past alone, and starts from zero state.
+"""The two keyword students: causal CNNs that give class logits every 20 ms, and start from zero state.
 
 Neither has batch norm, so a clip's output never depends on its batch.
 """
@@ -19,6 +19,8 @@ PATCH_BANDS, PATCH_STRIDE = 8, 4
 
 
 class Student(nn.Module):
+    """The base class of the keyword students: a causal encoder of log-mels, under a linear head."""
+
     config: StudentConfig
     head: nn.Linear
     past_steps: int
@@ -43,25 +45,28 @@ class Student(nn.Module):
 
 
 class CausalConv(nn.Module):
-    """Three taps, `dilation` frames apart, and a ReLU."""
+    """A dilated causal convolution: three taps, `dilation` frames apart, and a ReLU."""
 
     TAPS = 3
 
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
-        self.dilation, self.past = dilation, (self.TAPS - 1) * dilation
+        self.dilation = dilation
+        self.past = (self.TAPS - 1) * dilation
         self.linear = nn.Linear(self.TAPS * width, width)
         nn.init.kaiming_normal_(self.linear.weight)
 
     def forward(self, frames: Tensor) -> Tensor:
-        padded, length = F.pad(frames, (0, 0, self.past, 0)), frames.shape[1]
+        padded = F.pad(frames, (0, 0, self.past, 0))
+        length = frames.shape[1]
         taps = [padded[:, start : start + length] for start in range(0, self.past + 1, self.dilation)]
         return self.linear(torch.cat(taps, 2)).relu()
 
 
 class PlainStudent(Student):
-    """The paper's kind: convolutions and nothing else. It gives no layers; these meet its parameters and MACs.
+    """The paper's kind of student: a stack of dilated causal convolutions and nothing else.
 
+    The paper gives no layers; these meet its parameters and MACs.
     The first two run at every step. The others run at even steps, and their output holds for the next.
     """
 
@@ -90,7 +95,10 @@ class PlainStudent(Student):
 
 
 class ResidualBlock(nn.Module):
-    """Each channel adds a weighted sum of its own past; a two-layer perceptron then mixes the channels."""
+    """A residual block of a causal depthwise convolution and a feed-forward layer.
+
+    Each channel adds a weighted sum of its own past; a two-layer perceptron then mixes the channels.
+    """
 
     def __init__(self, width: int, hidden: int, past: int) -> None:
         super().__init__()
@@ -105,11 +113,12 @@ class ResidualBlock(nn.Module):
 
 
 class ResidualStudent(Student):
-    """Filters shared along frequency, then residual blocks with long depthwise kernels."""
+    """A student of filters shared along frequency, then residual blocks with long depthwise kernels."""
 
     def __init__(self, config: StudentConfig, classes: int, past_steps: int) -> None:
         super().__init__()
-        self.config, past = config, max(math.ceil(past_steps / config.blocks), 2)
+        self.config = config
+        past = max(math.ceil(past_steps / config.blocks), 2)
         self.places = (BANDS - PATCH_BANDS) // PATCH_STRIDE + 1
         self.patches = nn.Linear(PATCH_BANDS * STEP_FRAMES, config.patch_channels)
         self.stem = nn.Linear(self.places * config.patch_channels, config.width)

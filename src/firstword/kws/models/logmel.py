@@ -21,6 +21,8 @@ _LOW_HZ, _HIGH_HZ = 60.0, 7600.0
 
 
 class LogMel(nn.Module):
+    """The causal log-mel filterbank that a keyword student reads."""
+
     window: Tensor
     places: Tensor
     """Each bin's place on the mel scale, in bands. A band is a triangle from one below its number to one above."""
@@ -45,6 +47,6 @@ class LogMel(nn.Module):
         energies = torch.cat([self._energies(part.unfold(1, WINDOW, HOP)) for part in parts])
         return (SPREAD * (energies.float() + FLOOR).log()).unflatten(1, (-1, STEP_FRAMES))
 
-    def _energies(self, windows: Tensor) -> Tensor:
-        spectrum = torch.fft.rfft((windows - windows.mean(-1, keepdim=True)).mul_(self.window), FFT)
+    def _energies(self, filterbank_frames: Tensor) -> Tensor:
+        spectrum = torch.fft.rfft((filterbank_frames - filterbank_frames.mean(-1, keepdim=True)).mul_(self.window), FFT)
         return torch.view_as_real(spectrum).flatten(2).square_() @ self.mel_weights.repeat_interleave(2, 0)

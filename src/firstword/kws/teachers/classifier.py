@@ -19,6 +19,8 @@ MANIFEST = "keyword-teacher.json"
 
 
 class _Manifest(TeacherManifest):
+    """A stored keyword teacher's JSON file: its keywords, its encoder's configuration and its training curves."""
+
     file_name = MANIFEST
 
     name: str
@@ -28,11 +30,16 @@ class _Manifest(TeacherManifest):
 
 
 class Classifier(nn.Module):
-    """Its classes are silence, unknown, and the keywords."""
+    """The keyword teacher: an audio encoder with a linear head that classifies a whole clip.
+
+    Its classes are silence, unknown, and the keywords.
+    """
 
     def __init__(self, name: str, encoder: Encoder, keywords: list[str]) -> None:
         super().__init__()
-        self.name, self.encoder, self.keywords = name, encoder, keywords
+        self.name = name
+        self.encoder = encoder
+        self.keywords = keywords
         self.curves: list[dict[str, float]] = []
         self.head = nn.Linear(2 * encoder.width, len(class_names(keywords)))
 
@@ -53,11 +60,11 @@ class Classifier(nn.Module):
 
 def find_classifier(folder: Path) -> Path | None:
     """The stored teacher that `folder` is, or that its run made."""
-    return next((own for own in (folder, folder / "teacher") if (own / MANIFEST).is_file()), None)
+    return next((candidate for candidate in (folder, folder / "teacher") if (candidate / MANIFEST).is_file()), None)
 
 
 def load_classifier(folder: Path, keywords: list[str]) -> Classifier:
-    """Frozen, with its classes in the order of `keywords`."""
+    """Load a stored teacher, frozen, with its classes in the order of `keywords`."""
     manifest = _Manifest.read(folder)
     try:
         encoder = blank_encoder(manifest.encoder)

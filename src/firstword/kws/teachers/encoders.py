@@ -20,7 +20,10 @@ from firstword.training.teachers import NO_OUTSIDE_CODE
 
 
 class Encoder(nn.Module):
-    """(B, N) samples to (B, T, width) features that span them."""
+    """A transformers audio encoder with its feature extractor: (B, N) samples to (B, T, width) features.
+
+    The features span the clip and no more.
+    """
 
     extractor_class: str
 
@@ -38,6 +41,8 @@ class Encoder(nn.Module):
 
 
 class Whisper(Encoder):
+    """Whisper's encoder, run on the clip's own length and not padded to 30 s."""
+
     extractor_class = "WhisperFeatureExtractor"
 
     def __init__(self, model: Any, extractor: Any) -> None:
@@ -45,7 +50,8 @@ class Whisper(Encoder):
         self.model.embed_positions.requires_grad_(False)
 
     def forward(self, samples: Tensor) -> Tensor:
-        model, mels = self.model, self.inputs(samples, WINDOW, padding="longest")
+        model = self.model
+        mels = self.inputs(samples, WINDOW, padding="longest")
         frames = F.gelu(model.conv2(F.gelu(model.conv1(mels)))).mT
         frames = frames + model.embed_positions.weight[: frames.shape[1]]
         for layer in model.layers:
@@ -54,7 +60,10 @@ class Whisper(Encoder):
 
 
 class Ast(Encoder):
-    """The special tokens are dropped, and the patches averaged over frequency."""
+    """The Audio Spectrogram Transformer, run on the clip's own length and not padded to 10 s.
+
+    The special tokens are dropped, and the patches averaged over frequency.
+    """
 
     extractor_class = "ASTFeatureExtractor"
 
@@ -73,11 +82,14 @@ class Ast(Encoder):
 
 
 class Wav2Vec2(Encoder):
+    """A wav2vec 2.0 encoder, with its convolutional front end frozen and its own masking turned off."""
+
     extractor_class = "Wav2Vec2FeatureExtractor"
 
     def __init__(self, model: Any, extractor: Any) -> None:
         super().__init__(model, extractor)
-        model.config.apply_spec_augment, model.config.layerdrop = False, 0.0  # the clips come augmented
+        model.config.apply_spec_augment = False  # the clips come augmented
+        model.config.layerdrop = 0.0
         model.freeze_feature_encoder()
 
     def forward(self, samples: Tensor) -> Tensor:
@@ -88,7 +100,7 @@ _FAMILIES: dict[str, type[Encoder]] = {"audio-spectrogram-transformer": Ast, "wh
 
 
 def pretrained_encoder(name: str) -> Encoder:
-    """From a hub name or a folder in transformers' format."""
+    """Load an AST, Whisper or wav2vec2 encoder from a hub name or a folder in transformers' format."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -108,7 +120,8 @@ def pretrained_encoder(name: str) -> Encoder:
 
 def describe_encoder(encoder: Encoder) -> dict[str, Any]:
     """What `blank_encoder` needs, without the path that the model came from."""
-    config, extractor = encoder.model.config.to_dict(), encoder.extractor.to_dict()
+    config = encoder.model.config.to_dict()
+    extractor = encoder.extractor.to_dict()
     return {
         "config": {key: value for key, value in config.items() if key not in ("_name_or_path", "id2label", "label2id")},
         "extractor": {key: value for key, value in extractor.items() if isinstance(value, int | float | str)},
@@ -116,7 +129,7 @@ def describe_encoder(encoder: Encoder) -> dict[str, Any]:
 
 
 def blank_encoder(description: dict[str, Any]) -> Encoder:
-    """With random weights."""
+    """Build the encoder that `describe_encoder` described, with random weights."""
     family = _FAMILIES[description["config"]["model_type"]]
     config = transformers.AutoConfig.for_model(**description["config"])
     if family is Whisper:

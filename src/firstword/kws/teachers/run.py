@@ -17,7 +17,7 @@ from firstword.training import processes
 
 
 def train_kws_teacher(job: KwsJob, model: str | None) -> Path:
-    """`firstword teacher kws`. Returns the teacher's folder."""
+    """Fine-tune and store a teacher, for `firstword teacher kws`. Returns its folder."""
     teacher = starting_teacher(job, model)
     with job.claim("teacher kws", teacher):
         fine_tuned(job, teacher)
@@ -48,7 +48,10 @@ def starting_teacher(job: KwsJob, name: str | None) -> Classifier:
 
 
 def fine_tuned(job: KwsJob, teacher: Classifier) -> Classifier:
-    """In a folder that is already claimed."""
+    """Fine-tune and store `teacher`, unless the run has done so, and return the stored one, frozen.
+
+    The run's folder must already be claimed.
+    """
     folder = job.out / "teacher"
     if not folder.exists():
         teacher.curves = fine_tune(teacher, job.mixers, job.recipe, job.out).curves
