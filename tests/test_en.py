@@ -52,7 +52,7 @@ def texts_of(model, clips):
 
 
 def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_chunk(en, sentences):
-    """FAULTS 1. The last word is compared with what the same audio gives when its own ending follows."""
+    """The last word is compared with what the same audio gives when its own ending follows."""
     cases = [
         (samples[max(end - 32000 - 320 * n, 0) :], len(samples) - end)
         for _, samples, end in sentences[:5]
@@ -66,7 +66,7 @@ def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_
 
 
 def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path):
-    """FAULTS 2, over six times the left context. `en` has no float32 graph, so one is exported here."""
+    """Over six times the left context. `en` has no float32 graph, so one is exported here."""
     base = Base.model_validate_json((BUILT_IN / "en" / bundle.BASE).read_bytes())
     if not (weights := try_to_load_from_cache(base.repo, "model.safetensors", revision=base.revision)):
         pytest.skip(NO_BASE_WEIGHTS)
@@ -84,7 +84,6 @@ def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path):
 
 
 def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_lookahead(en, sentences):
-    """FAULTS 12."""
     quiet, loud = np.resize(sentences[0][1], 20 * 2560) / 100, noise(20 * 2560, level=0.3)
     alone = en.engine.run_clips(quiet[None])[0][0]
     together = en.engine.run_clips(np.stack([loud, quiet, np.concatenate([quiet[: 11 * 2560], loud[11 * 2560 :]])]))[0]
@@ -94,7 +93,6 @@ def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_look
 
 
 def test_ten_minutes_each_of_zeros_dc_and_faint_noise_give_nothing_and_speech_is_then_heard(en, sentences):
-    """FAULTS 16."""
     streams, minute = [en.stream() for _ in range(3)], 60 * 16000
     for seed in range(10):
         quiet = [np.zeros(minute, np.float32), np.full(minute, 0.05, np.float32), noise(minute, seed, 0.001)]

@@ -1,4 +1,4 @@
-"""A built-in model too large to ship is built once, into the user's cache, from adapters and hub weights."""
+"""Builds a built-in model that is too large to ship: once, into the user's cache, from adapters and hub weights."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _TRAINING_PACKAGES = ("torch", "transformers", "onnxscript", "accelerate", "sent
 
 
 class BaseFile(BaseModel):
+    """The size and checksum of one of the base model's files."""
+
     bytes: int
     sha256: str
 
@@ -33,7 +35,10 @@ class Base(BaseModel):
 
 
 def cached_folder(source: Path) -> Path:
-    """It is named for what it is built from, so a release with other adapters builds its own."""
+    """The folder in the user's cache where a built-in model is built.
+
+    It is named for what it is built from, so a release with other adapters builds its own.
+    """
     from huggingface_hub import cached_assets_path
 
     key = hashlib.sha256("".join(file_sha256(source / name) for name in (MANIFEST, BASE, ADAPTERS)).encode())
@@ -41,13 +46,17 @@ def cached_folder(source: Path) -> Path:
 
 
 def is_whole(folder: Path) -> bool:
-    """A build appears all at once, but someone short of space may delete its large file."""
+    """Whether a built bundle has the files that running it needs.
+
+    A build appears all at once, but someone short of space may delete its large file.
+    """
     return all((folder / name).is_file() for name in (MANIFEST, ENCODERS["int8"], FRONT, PACKED))
 
 
 def build_if_missing(source: Path) -> Path:
-    """The finished bundle's folder."""
-    folder, name = cached_folder(source), source.name
+    """Build the bundle from `source` unless the cache has it, and return its folder."""
+    folder = cached_folder(source)
+    name = source.name
     if is_whole(folder):
         return folder
     if missing := [package for package in _TRAINING_PACKAGES if find_spec(package) is None]:
@@ -68,7 +77,7 @@ def build_if_missing(source: Path) -> Path:
 
 
 def _download(base: Base, name: str, folder: Path) -> Path:
-    """The folder of the base weights, each file checked."""
+    """Fetch the base weights, check each file, and return their folder."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = {file for file in base.files if try_to_load_from_cache(base.repo, file, revision=base.revision)}

@@ -46,9 +46,10 @@ def bundle_folder(model: str | Path) -> Path:
 
 
 def source_folder(model: str | Path) -> Path:
-    """A folder with the model's manifest. A run's folder stands for the bundle in it.
+    """Find or download the folder with a model's manifest, and build nothing.
 
-    A bundle of the user's comes before a built-in model of the same name; a folder of recordings does not.
+    A run's folder stands for the bundle in it. A bundle of the user's comes before a built-in model of the same name; a
+    folder of recordings does not.
     """
     folder = user_path(model)
     for own in folder / "model", folder:

@@ -45,7 +45,7 @@ def spy(model, before=lambda: None):
 
 
 def test_one_stops_mid_message_one_drops_and_the_third_is_served(own, talk):
-    """FAULTS 20."""
+    """A client that stalls or vanishes must not hold up the others."""
     with running({"speech": own}, idle_s=4) as server, server.tcp() as stuck, server.websocket() as stuck_too:
         stuck.sendall(START + CHUNK + bytes(4000) + CHUNK + bytes(99))
         stuck_too.send(bytes(4000))

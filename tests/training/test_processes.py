@@ -57,7 +57,7 @@ def torchrun(*arguments):
 
 
 def test_uneven_clips_accumulation_and_a_rank_with_only_bad_ones_end_level(tmp_path):
-    """FAULTS 10."""
+    """Both processes take the same number of steps, so neither hangs, and they end with the same weights."""
     (audio := tmp_path / "audio").mkdir()
     for index, seconds in enumerate([0.05, 0.3, 0.4, 0.5, 1, 2, 9]):
         soundfile.write(audio / f"{index}.wav", noise(int(16000 * seconds), index), 16000)
@@ -71,7 +71,7 @@ def test_uneven_clips_accumulation_and_a_rank_with_only_bad_ones_end_level(tmp_p
 
 @pytest.mark.skipif(os.name != "posix", reason="it kills a process group")
 def test_a_killed_run_of_two_carries_on_to_the_weights_of_an_unbroken_one(corpus, tmp_path):
-    """FAULTS 11, through the whole command: both processes train the teacher, and fill its cache."""
+    """Through the whole command: both processes train the teacher, and fill its cache."""
     settings = as_options([*MINIATURE, "decoder.blocks=0", "train.validations=6", "teacher.steps=4", "train.steps=36"])
     command = ["-m", "firstword", "distill", "asr", "--train", corpus, "--json", *settings, "--out"]
     done = torchrun(*command, tmp_path / "unbroken")

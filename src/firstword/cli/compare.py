@@ -50,7 +50,8 @@ def compare(
     from firstword.kws.data.words import parse_keywords
 
     settings = load_trainable(recipe, changes or (), steps, has_keywords=bool(keywords))
-    plan, out = make_plan(settings, rows, seeds, sweep_seeds), out or Path(f"compare-{Path(recipe).stem}")
+    plan = make_plan(settings, rows, seeds, sweep_seeds)
+    out = out or Path(f"compare-{Path(recipe).stem}")
     study: Study
     if isinstance(settings, Recipe):
         refuse("a recogniser", negatives=negatives, valid_negatives=valid_negatives, test_negatives=test_negatives)
@@ -58,10 +59,8 @@ def compare(
         study = RecognitionStudy(settings, train or (), valid, test or (), alignments, teacher, out)
     else:
         speech, sounds = (negatives or (), valid_negatives or ()), (noise or (), valid_noise or ())
-        sources, words = (
-            Sources(train or (), valid, *speech, *sounds, alignments),
-            parse_keywords(keywords) if keywords else None,
-        )
+        sources = Sources(train or (), valid, *speech, *sounds, alignments)
+        words = parse_keywords(keywords) if keywords else None
         study = KeywordStudy(settings, words, sources, test or (), test_negatives or (), test_noise or (), teacher, out)
     if dry_run:
         listed = [{"run": each.folder, "steps": each.recipe.train.steps, "rows": list(each.rows)} for each in plan.runs]

@@ -14,7 +14,8 @@ def demo(out: Out = Path("runs/demo"), steps: Steps = None, as_json: Json = Fals
     from firstword.progress import note
 
     note("The demo's speech is synthetic, with a small vocabulary: its figures say nothing about real speech.")
-    results, spotted = run_demo(out, steps), run_keyword_demo(out / "keywords", steps)
+    results = run_demo(out, steps)
+    spotted = run_keyword_demo(out / "keywords", steps)
     if as_json:
         keywords = {"model": str(spotted.model.folder)} | spotted.summary()
         print_json({"model": str(out / "model"), "speech": "synthetic"} | results.summary() | {"keywords": keywords})

@@ -38,7 +38,8 @@ def distill_asr(
     from firstword.asr.recipe_files import load_asr_recipe
     from firstword.asr.student.recipe import Recipe
 
-    recipe, train = recipe or ("wenet" if init else "small"), train or []
+    recipe = recipe or ("wenet" if init else "small")
+    train = train or []
     settings = load_asr_recipe(recipe, changes or (), steps)
     if isinstance(settings, Recipe):
         from firstword.asr.student.run import distill

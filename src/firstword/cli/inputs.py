@@ -25,6 +25,8 @@ _FILE_BLOCK_S = 30
 
 
 class Input(NamedTuple):
+    """One source of audio: a file, standard input or the microphone."""
+
     name: str
     is_live: bool
     prefix: str
@@ -33,7 +35,7 @@ class Input(NamedTuple):
 
 
 def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> list[Input]:
-    """Nothing is read until an input's blocks are."""
+    """Turn a command's audio arguments into inputs. Nothing is read until an input's blocks are."""
     from firstword.runtime.audio import read_file, read_stdin
     from firstword.runtime.microphone import read_microphone
 
@@ -80,7 +82,7 @@ def _events(stream: Stream[E], blocks: Iterable[Block]) -> Iterator[E]:
 
 
 def _in_long_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
-    """A file's audio is all there, and the engine is fastest with many chunks in a step."""
+    """Join a file's blocks: its audio is all there, and the engine is fastest with many chunks in a step."""
     import numpy as np
 
     for rate, alike in groupby(blocks, itemgetter(1)):
@@ -95,8 +97,9 @@ def _in_long_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _until_interrupted(blocks: Iterator[Block]) -> Iterator[Block]:
-    """A first Ctrl-C ends the audio between two blocks, so the last words are still printed."""
-    stop, previous = threading.Event(), signal.getsignal(signal.SIGINT)
+    """Pass blocks on until a first Ctrl-C, which ends the audio between two, so the last words are printed."""
+    stop = threading.Event()
+    previous = signal.getsignal(signal.SIGINT)
 
     def interrupt(*_: object) -> None:
         stop.set()

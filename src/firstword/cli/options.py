@@ -38,5 +38,6 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=
 
 
 def refuse(kind: str, **options: object) -> None:
+    """Raise an error if any of `options` was given, as they do not apply to `kind`."""
     if given := [name for name, value in options.items() if value not in (None, [])]:
         raise FirstwordError(f"--{given[0].replace('_', '-')} does not apply to {kind}")

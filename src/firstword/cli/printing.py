@@ -1,4 +1,4 @@
-"""Results go to standard output, errors to standard error."""
+"""Prints the commands' output: results to standard output, errors to standard error."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def printable(text: str) -> str:
-    """A file's name may hold a newline or a terminal's escape code."""
+    """Escape what is not printable, as a file's name may hold a newline or a terminal's escape code."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -42,12 +42,15 @@ def print_results(results: Results) -> None:
 
 
 def print_run(out: Path, results: Results | KwsResults, as_json: bool) -> None:
-    """How a `distill` of either task ends."""
+    """Print how a `distill` of either task ended: its results, and where its model and report are."""
     from firstword.asr.evaluation.results import Results
 
     if as_json:
         return print_json({"model": str(out / "model"), "report": str(out / "report.html")} | results.summary())
-    print_results(results) if isinstance(results, Results) else print_kws_results(results)
+    if isinstance(results, Results):
+        print_results(results)
+    else:
+        print_kws_results(results)
     print(f"\nmodel:  {out / 'model'}\nreport: {out / 'report.html'}")
 
 

@@ -74,20 +74,21 @@ def serve(
     if not host.strip() or "" in (token, os.environ.get("FIRSTWORD_TOKEN") if token is None else token):
         raise FirstwordError(f"the {'token' if host.strip() else 'host'} is empty; give one, or leave it out")
     if vosk_port is None and wyoming_port is None:
-        vosk_port, wyoming_port = VOSK_PORT, None if token else WYOMING_PORT
+        vosk_port = VOSK_PORT
+        wyoming_port = None if token else WYOMING_PORT
     origins = tuple(map(_origin, allow_origin or ()))
     recognising = hotword_options(hotword, hotword_file, boost) | {"beam": beam, "endpoint_s": endpoint}
     options = {"asr": recognising | {"rescore": rescore or None}, "kws": {"threshold": threshold}}
-    models = _load(model or ["en"], threads or _cores(), options)
+    models = _load(model or ["en"], threads or _count_cores(), options)
     run(models, Settings(host, vosk_port, wyoming_port, token, origins, max_streams, idle_timeout, language), on_ready)
 
 
-def _cores() -> int:
+def _count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _origin(address: str) -> str:
-    """As a browser writes it."""
+    """Normalise a site's address to its origin, as a browser writes it."""
     try:
         parts = urlsplit(address.strip().lower())
         if parts.scheme and parts.hostname and "*" not in parts.netloc:

@@ -85,13 +85,13 @@ def transcribe(
 
 
 def hotword_options(hotwords: list[str] | None, file: Path | None, boost: float | None) -> dict[str, Any]:
-    """For `stream`."""
+    """Gather the hotword arguments as options for `Recognizer.stream`."""
     phrases = [*(hotwords or ()), *([line for _, line in read_lines(file)] if file else ())]
     return {"hotwords": phrases or None, "boost": boost}
 
 
 def _print_live(name: str, events: Iterable[Event], as_json: bool) -> None:
-    """A line at each endpoint; on a terminal, the words so far as well, on standard error."""
+    """Print a line at each endpoint; on a terminal, the words so far as well, on standard error."""
     printed = False
     for event in events:
         if sys.stderr.isatty():
@@ -106,7 +106,7 @@ def _print_live(name: str, events: Iterable[Event], as_json: bool) -> None:
 
 
 def _print_line(name: str, finals: Iterable[Final], as_json: bool, prefix: str = "") -> None:
-    """Whole or not at all. A long file's line waits on disk, so that its length costs no memory."""
+    """Print the words as one line, whole or not at all. A long one waits on disk, so that it costs no memory."""
     with _spool() as text, _spool() as words:
         last = ""
         for word in (word for final in finals for word in final.words):

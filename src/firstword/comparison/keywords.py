@@ -1,4 +1,4 @@
-"""The second paper's table."""
+"""Compares keyword spotters: the second paper's table."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from firstword.comparison.plan import Run
-from firstword.comparison.study import VALIDATION, Column, Measured, Scores, kept, named
+from firstword.comparison.study import VALIDATION, Column, Measured, Scores, cached_scores, name_corpora
 from firstword.data.published import corpus_paths
 from firstword.evaluation.speed import measure_speed
 from firstword.kws.data.sources import Sources
@@ -28,6 +28,8 @@ _RATES = (2, 1)
 
 @dataclass
 class KeywordStudy:
+    """The `Study` of keyword spotters: accuracy, false rejections at fixed rates of false alarms, and cost."""
+
     recipe: KwsRecipe
     keywords: list[str] | None
     sources: Sources
@@ -46,14 +48,15 @@ class KeywordStudy:
         Column(("million_macs",), "M MACs a second", ".1f"),
         Column(("step_ms",), "step, ms", ".3f"),
     )
-    error, against = columns[0], None
+    error = columns[0]
+    against = None
 
     def check(self) -> None:
         if not self._tests:
             raise FirstwordError("--test is needed, as the recipe's corpus gives none")
 
     def teach(self) -> None:
-        if not self._is_given:
+        if not self._teacher_is_trained:
             train_kws_teacher(replace(self._job, out=self.out / "teacher"), self.teacher)
 
     def run(self, run: Run) -> dict[str, Scores]:
@@ -62,19 +65,21 @@ class KeywordStudy:
         job = self._job if recipe.data == self.recipe.data else self._read(recipe)
         recipe = recipe.model_copy(update={"licences": job.recipe.licences})
         job = replace(job, recipe=recipe, out=self.out / "runs" / run.folder)
-        teacher = self.teacher if self._is_given else str(self.out / "teacher")
+        teacher = self.teacher if self._teacher_is_trained else str(self.out / "teacher")
         tests = {name: [digest(each) for each in (s.clips, s.negatives, s.noise)] for name, s in self._tests.items()}
         inputs = repr((job.identity("distill kws", stored_teacher(teacher, job.keywords)), tests))
-        return dict.fromkeys(run.rows, kept(job.out / "model-scores.json", inputs, partial(self._score, job, teacher)))
+        return dict.fromkeys(
+            run.rows, cached_scores(job.out / "model-scores.json", inputs, partial(self._score, job, teacher))
+        )
 
     def timed(self, run: Run) -> dict[str, float]:
         return {"step_ms": measure_speed(Spotter(self.out / "runs" / run.folder / "model"), 1, 2000).step_ms_p50}
 
     def caption(self, corpus: str) -> str:
-        side = self._tests.get(corpus, self._job.valid)
-        hours, valid_hours = (sum(each.negatives.values()) / 3600 for each in (side, self._job.valid))
+        split = self._tests.get(corpus, self._job.valid)
+        hours, valid_hours = (sum(each.negatives.values()) / 3600 for each in (split, self._job.valid))
         text = (
-            f"Accuracy is on {len(side.clips)} clips. FRR is on one stream of the words and {hours:.1f} h of "
+            f"Accuracy is on {len(split.clips)} clips. FRR is on one stream of the words and {hours:.1f} h of "
             "negatives, at thresholds set on the validation stream. The plain student has 25 steps a second, "
             "Whisper 50 and AST 9, so a row with a larger L pools them upward."
         )
@@ -90,7 +95,7 @@ class KeywordStudy:
         return self._read(self.recipe)
 
     @cached_property
-    def _is_given(self) -> bool:
+    def _teacher_is_trained(self) -> bool:
         return stored_teacher(self.teacher, self._job.keywords) is not None
 
     @cached_property
@@ -99,22 +104,23 @@ class KeywordStudy:
         keywords, homophones = self._job.keywords, self.recipe.data.homophones
         return {
             name: read_test_split(path, keywords, homophones, self.test_negatives, self.test_noise)
-            for name, path in named(tests).items()
+            for name, path in name_corpora(tests).items()
         }
 
     def _score(self, job: KwsJob, teacher: str | None) -> Scores:
         valid = distill_kws(job, teacher)
         tested = {
-            name: evaluate_split(valid.model, side, valid.snr_db, valid.threshold, None, name)
-            for name, side in self._tests.items()
+            name: evaluate_split(valid.model, split, valid.snr_db, valid.threshold, None, name)
+            for name, split in self._tests.items()
         }
-        return {name: _measured(results) for name, results in (tested | {VALIDATION: valid}).items()}
+        return {name: _to_measured(results) for name, results in (tested | {VALIDATION: valid}).items()}
 
 
-def _measured(results: KwsResults) -> Measured:
-    manifest, right = results.model.manifest, (results.verdicts[:, 0] == results.verdicts[:, 1]).astype(int)
+def _to_measured(results: KwsResults) -> Measured:
+    manifest = results.model.manifest
+    correct = (results.verdicts[:, 0] == results.verdicts[:, 1]).astype(int)
     figures = {
-        "accuracy": right.mean(),
+        "accuracy": correct.mean(),
         "parameters": manifest.parameters,
         "million_macs": manifest.macs_per_second / 1e6,
     }
@@ -126,6 +132,6 @@ def _measured(results: KwsResults) -> Measured:
         figures |= {f"false_alarm_count_{rate}": stream["false_alarms"], "keywords": stream["keywords"]}
     return Measured(
         figures=figures | {"stream_hours": stream["hours"]},
-        counts={"accuracy": right.tolist()},
-        lengths=[1] * len(right),
+        counts={"accuracy": correct.tolist()},
+        lengths=[1] * len(correct),
     )

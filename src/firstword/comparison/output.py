@@ -35,7 +35,7 @@ class Section(NamedTuple):
 
 
 def table(section: Section, study: Study) -> list[list[str]]:
-    """With its header. A column that no row has is left out."""
+    """Lay out a section as rows of cells, the header first. A column that no row has is left out."""
     rows = section.rows.values()
     columns = [["", *(row.title for row in rows)], ["seeds", *(str(row.seeds) for row in rows)]]
     for column in study.columns:
@@ -68,13 +68,16 @@ def markdown(sections: dict[str, Section], study: Study) -> str:
     ]
     for index, (name, section) in enumerate(sections.items(), start=1):
         header, *rows = table(section, study)
-        lines += [f"\n## {_text(name)}\n", f"{section.caption} The baseline is {_text(section.baseline)}.\n"]
-        lines += [f"| {' | '.join(map(_text, cells))} |" for cells in (header, ["---"] * len(header), *rows)]
-        lines.append(f"\n![{_text(study.error.title)}]({plot_name(index)})")
+        lines += [
+            f"\n## {_escape_markdown(name)}\n",
+            f"{section.caption} The baseline is {_escape_markdown(section.baseline)}.\n",
+        ]
+        lines += [f"| {' | '.join(map(_escape_markdown, cells))} |" for cells in (header, ["---"] * len(header), *rows)]
+        lines.append(f"\n![{_escape_markdown(study.error.title)}]({plot_name(index)})")
     return "\n".join(lines) + "\n"
 
 
-def _text(words: str) -> str:
+def _escape_markdown(words: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(words.split()))
 
 
@@ -83,27 +86,32 @@ def plot_name(index: int) -> str:
 
 
 def write_plot(path: Path, title: str, section: Section, study: Study) -> None:
-    """The error against the delay where there is one, or else row by row. Bars span the seeds."""
-    canvas, error, against = Canvas(figsize=(9, 4.8), layout="constrained"), study.error, study.against
-    axes, rows = canvas.subplots(), list(section.rows.values())
+    """Plot the error against the delay where there is one, or else row by row. Bars span the seeds."""
+    canvas = Canvas(figsize=(9, 4.8), layout="constrained")
+    error = study.error
+    against = study.against
+    axes = canvas.subplots()
+    rows = list(section.rows.values())
     if against and (timed := [row for row in rows if against.keys[0] in row.figures]):
         for index, row in enumerate(timed):
-            style = {"marker": _MARKERS[index % len(_MARKERS)], "label": _plain(row.title)}
-            _point(axes, row.figures[against.keys[0]], _percent(row.figures[error.keys[0]]), **style)
+            style = {"marker": _MARKERS[index % len(_MARKERS)], "label": _escape_math(row.title)}
+            _draw_point(axes, row.figures[against.keys[0]], _percent(row.figures[error.keys[0]]), **style)
         axes.set(xlabel=against.title, ylabel=error.title)
         canvas.legend(loc="outside right upper", frameon=False)
     else:
         for index, row in enumerate(rows):
-            _point(axes, _percent(row.figures[error.keys[0]]), Figure(-index, None, [-index]), marker="o", color="C0")
-        axes.set_yticks([-index for index in range(len(rows))], [_plain(row.title) for row in rows])
+            _draw_point(
+                axes, _percent(row.figures[error.keys[0]]), Figure(-index, None, [-index]), marker="o", color="C0"
+            )
+        axes.set_yticks([-index for index in range(len(rows))], [_escape_math(row.title) for row in rows])
         axes.set_xlabel(error.title)
-    axes.set_title(_plain(f"{title}: means, with bars over the seeds' range"), fontsize=10)
+    axes.set_title(_escape_math(f"{title}: means, with bars over the seeds' range"), fontsize=10)
     axes.grid(alpha=0.3)
     with staged(path) as stage, warnings.catch_warnings(action="ignore"):  # about glyphs that the font lacks
         canvas.savefig(stage, format="png", dpi=110)
 
 
-def _point(axes: Axes, x: Figure, y: Figure, **style: Any) -> None:
+def _draw_point(axes: Axes, x: Figure, y: Figure, **style: Any) -> None:
     across, up = ([[abs(each.mean - end(each.values))] for end in (min, max)] for each in (x, y))
     axes.errorbar(x.mean, y.mean, up, across, linestyle="none", elinewidth=1, markersize=8, **style)
 
@@ -112,5 +120,5 @@ def _percent(figure: Figure) -> Figure:
     return Figure(100 * figure.mean, None, [100 * value for value in figure.values])
 
 
-def _plain(text: str) -> str:
+def _escape_math(text: str) -> str:
     return text.replace("$", r"\$")

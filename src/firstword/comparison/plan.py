@@ -18,10 +18,12 @@ from firstword.settings import Settings
 from firstword.training.recipe_files import apply_overrides, read_yaml, recipe_chain
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._-]*$", max_length=60)]
-"""It becomes a folder's."""
+"""A row's name, which becomes a folder's."""
 
 
 class Row(Settings):
+    """One method in a comparison, as the recipe settings that it changes."""
+
     title: str = ""
     set: dict[str, Any] = Field(default_factory=dict)
     decode_chunk_ms: int | None = None
@@ -31,25 +33,34 @@ class Row(Settings):
 
 
 class Table(Settings):
+    """A YAML file of methods to compare: the rows, and which one is the baseline."""
+
     baseline: str
     rows: dict[Name, Row] = Field(min_length=1)
 
 
 class Run(NamedTuple):
+    """One training run of a comparison: a recipe with one seed, and the rows that it serves."""
+
     folder: str
     recipe: Recipe | KwsRecipe
     rows: dict[str, int | None]
-    """Those that it serves, each with its `decode_chunk_ms`."""
+    """Each row's name, with its `decode_chunk_ms`."""
 
 
 class Plan(NamedTuple):
+    """All that a comparison will do: its runs, its rows' titles, and the baseline."""
+
     baseline: str
     titles: dict[str, str]
     runs: list[Run]
 
 
 def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_seeds: int) -> Plan:
-    """`rows` is a YAML file, or names from the built-in table. Every row's first seed comes before any's second."""
+    """List the runs that the chosen rows need.
+
+    `rows` is a YAML file, or names from the built-in table. Every row's first seed comes before any's second.
+    """
     own_file = bool(rows and rows.lower().endswith((".yaml", ".yml")))
     built_in = Recipe.built_in / "compare" / ("asr.yaml" if isinstance(recipe, Recipe) else "kws.yaml")
     path = user_path(rows or "") if own_file else built_in
@@ -63,7 +74,8 @@ def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_se
     for offset in range(max(seeds, sweep_seeds)):
         for name, row in chosen.items():
             if offset < (seeds if row.main else sweep_seeds):
-                folder, source = f"{_trainer(table, row)}/seed-{recipe.seed + offset}", f"{path}, row {name}"
+                folder = f"{_run_name(table, row)}/seed-{recipe.seed + offset}"
+                source = f"{path}, row {name}"
                 own = apply_overrides(recipe, row.set | {"seed": recipe.seed + offset}, source)
                 if row.decode_chunk_ms is not None:
                     apply_overrides(own, {"streaming.chunk_ms": row.decode_chunk_ms}, source)
@@ -72,8 +84,11 @@ def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_se
     return Plan(table.baseline if table.baseline in chosen else next(iter(chosen)), titles, list(runs.values()))
 
 
-def _trainer(table: Table, row: Row) -> str:
-    """Rows with the same settings share a run, named for one that is decoded as it was trained."""
+def _run_name(table: Table, row: Row) -> str:
+    """Name the run that trains a row.
+
+    Rows with the same settings share a run, named for one that is decoded as it was trained.
+    """
     alike = (name for name, other in table.rows.items() if other.set == row.set)
     return min(alike, key=lambda name: table.rows[name].decode_chunk_ms is not None)
 
@@ -89,7 +104,10 @@ def _read_table(path: Path) -> Table:
 
 
 def load_trainable(name: str, settings: Sequence[str], steps: int | None, has_keywords: bool) -> Recipe | KwsRecipe:
-    """A recipe is for keywords if some are given, or if it or its base is a built-in one for them alone."""
+    """Load a recipe of either task.
+
+    A recipe is for keywords if some are given, or if it or its base is a built-in one for them alone.
+    """
     bases = recipe_chain([KwsRecipe, Recipe, ConvertRecipe], name)
     if has_keywords or bases[-1][0].parent == KwsRecipe.built_in or any("keywords" in own for _, own in bases):
         return load_kws_recipe(name, settings, steps)

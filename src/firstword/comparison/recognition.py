@@ -1,4 +1,4 @@
-"""The first paper's table."""
+"""Compares streaming recognisers: the first paper's table."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from firstword.asr.teachers.base import Teacher
 from firstword.asr.teachers.cache import TeacherOutputs
 from firstword.asr.teachers.opening import open_teacher
 from firstword.comparison.plan import Run
-from firstword.comparison.study import VALIDATION, Column, Measured, Scores, kept, named
+from firstword.comparison.study import VALIDATION, Column, Measured, Scores, cached_scores, name_corpora
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import NotAligned, alignments_for, is_by_teacher
 from firstword.data.pieces import decodable
@@ -35,6 +35,8 @@ _DELAYS = {"ftd_ms": "FTD", "ltd_ms": "LTD", "word_delay_ms": "word delay"}
 
 @dataclass
 class RecognitionStudy:
+    """The `Study` of streaming recognisers: word error rates, live and rescored, and delays."""
+
     recipe: Recipe
     train: Sequence[Path]
     valid: Path | None
@@ -59,7 +61,7 @@ class RecognitionStudy:
     def teach(self) -> Scores:
         if self.teacher is None:
             train_teacher(replace(self._job, out=self.out / "teacher"))
-        return kept(
+        return cached_scores(
             self.out / "teacher-scores.json", f"{self._inputs} {self._teacher.fingerprint}", self._score_teacher
         )
 
@@ -69,7 +71,8 @@ class RecognitionStudy:
         cache = recipe.distill.cache_file or str(self.out / "teacher-cache.sqlite")
         recipe = recipe.model_copy(update={"distill": recipe.distill.model_copy(update={"cache_file": cache})})
         job = self._job if recipe.data == self.recipe.data else self._read(recipe)
-        job, scores = replace(job, recipe=recipe, out=self.out / "runs" / run.folder), {}
+        job = replace(job, recipe=recipe, out=self.out / "runs" / run.folder)
+        scores = {}
         with student_made(job, self._teacher):
             for row, chunk_ms in run.rows.items():
                 folder = job.out / (f"model-{chunk_ms}ms" if chunk_ms else "model")
@@ -77,7 +80,9 @@ class RecognitionStudy:
                     with staged(folder) as stage:
                         write_rechunked(stage, job.out / "model", chunk_ms, recipe.export.weight_bits)
                 inputs = f"{self._inputs} {file_sha256(folder / bundle.WEIGHTS)}"
-                scores[row] = kept(job.out / f"{folder.name}-scores.json", inputs, partial(self._score_student, folder))
+                scores[row] = cached_scores(
+                    job.out / f"{folder.name}-scores.json", inputs, partial(self._score_student, folder)
+                )
         return scores
 
     def timed(self, run: Run) -> dict[str, float]:
@@ -104,11 +109,11 @@ class RecognitionStudy:
 
     @cached_property
     def _corpora(self) -> dict[str, tuple[list[Utterance], Path | None]]:
-        """Each with the alignments, if they cover it."""
+        """The test and validation utterances by corpus, each with the alignments if they cover it."""
         tests = list(self.tests) or corpus_paths(self.recipe.corpus, self.train, self.valid)[2]
         if not tests:
             raise FirstwordError("--test is needed, as the recipe's corpus gives none")
-        listed = {name: decodable(read_corpus(path, "test"), "test") for name, path in named(tests).items()}
+        listed = {name: decodable(read_corpus(path, "test"), "test") for name, path in name_corpora(tests).items()}
         corpora = {}
         for name, utterances in (listed | {VALIDATION: list(self._job.valid)}).items():
             if transcribed := [utterance for utterance in utterances if utterance.text is not None]:
@@ -130,21 +135,19 @@ class RecognitionStudy:
     def _score_student(self, folder: Path) -> Scores:
         model = Recognizer(folder, precision="int8")
         results = {name: evaluate(model, *corpus) for name, corpus in self._corpora.items()}
-        return {name: _measured(each.live, each.rescored) for name, each in results.items()}
+        return {name: _to_measured(each.live, each.rescored) for name, each in results.items()}
 
     def _score_teacher(self) -> Scores:
         scores = {}
         for name, (utterances, ctm) in self._corpora.items():
-            references, ends = (
-                [each.text or "" for each in utterances],
-                alignments_for(utterances, ctm) if ctm else None,
-            )
+            references = [each.text or "" for each in utterances]
+            ends = alignments_for(utterances, ctm) if ctm else None
             words = teacher_words(TeacherOutputs(self._teacher), utterances)
-            scores[name] = _measured(scored(references, words, ends, 0.0), None)
+            scores[name] = _to_measured(scored(references, words, ends, 0.0), None)
         return scores
 
 
-def _measured(live: Score, rescored: Score | None) -> Measured:
+def _to_measured(live: Score, rescored: Score | None) -> Measured:
     words = {"live": live.words} | ({"rescored": rescored.words} if rescored else {})
     delays = {
         f"{key}_{p}": spread[p] for key, spread in live.delays.summary().items() if spread for p in ("p50", "p90")

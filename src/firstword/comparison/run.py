@@ -23,13 +23,15 @@ _TEACHER = "offline teacher"
 
 
 def compare(study: Study, plan: Plan, out: Path, jobs: int | None) -> tuple[dict[str, Section], list[str]]:
-    """Each corpus's table, and why any runs failed. The tables hold the runs that did not."""
+    """Run a plan. Return each corpus's table, and why any runs failed. The tables hold the runs that did not."""
     if processes.state().num_processes > 1:
         raise FirstwordError("compare spreads its runs over the GPUs by itself; start it without a launcher")
     fresh = pickle.dumps(study)
     study.check()
     with claimed(out, {"command": "compare"}):
-        taught, done, failures = study.teach(), {}, []
+        teacher_scores = study.teach()
+        done = {}
+        failures = []
         for run, outcome in outcomes(study, fresh, plan.runs, jobs):
             if isinstance(outcome, FirstwordError):
                 failures.append(f"{run.folder}: {outcome}")
@@ -40,7 +42,9 @@ def compare(study: Study, plan: Plan, out: Path, jobs: int | None) -> tuple[dict
             )
         if not done:
             return {}, failures
-        sections = _sections(study, plan, taught, [(run, done[run.folder]) for run in plan.runs if run.folder in done])
+        sections = _sections(
+            study, plan, teacher_scores, [(run, done[run.folder]) for run in plan.runs if run.folder in done]
+        )
         for index, (name, section) in enumerate(sections.items(), start=1):
             write_plot(out / plot_name(index), name, section, study)
         write_text(
@@ -51,9 +55,9 @@ def compare(study: Study, plan: Plan, out: Path, jobs: int | None) -> tuple[dict
 
 
 def _sections(
-    study: Study, plan: Plan, taught: Scores | None, done: list[tuple[Run, dict[str, Scores]]]
+    study: Study, plan: Plan, teacher_scores: Scores | None, done: list[tuple[Run, dict[str, Scores]]]
 ) -> dict[str, Section]:
-    by_row: dict[str, list[Scores]] = defaultdict(list, {_TEACHER: [taught]} if taught else {})
+    by_row: dict[str, list[Scores]] = defaultdict(list, {_TEACHER: [teacher_scores]} if teacher_scores else {})
     for run, rows in done:
         timed = study.timed(run)
         for row, scores in rows.items():

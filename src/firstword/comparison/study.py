@@ -15,7 +15,7 @@ VALIDATION = "validation"
 
 
 class Measured(BaseModel):
-    """One model on one corpus."""
+    """One model's figures on one corpus."""
 
     figures: dict[str, float | None]
     counts: dict[str, list[int]]
@@ -28,6 +28,8 @@ Scores = dict[str, Measured]
 
 
 class Column(NamedTuple):
+    """A column of the results table: the figures that it shows, its title, and their format."""
+
     keys: tuple[str, ...]
     title: str
     style: str
@@ -35,7 +37,10 @@ class Column(NamedTuple):
 
 
 class Study(Protocol):
-    """It is pickled for the worker processes, and each reads the corpora for itself."""
+    """One task's side of a comparison: how its models are trained and scored, and its table's columns.
+
+    It is pickled for the worker processes, and each reads the corpora for itself.
+    """
 
     columns: tuple[Column, ...]
     error: Column
@@ -49,39 +54,41 @@ class Study(Protocol):
         ...
 
     def teach(self) -> Scores | None:
-        """Make the shared teacher if it is not there. Its own row, if it has one."""
+        """Make the shared teacher if it is not there. Return its scores, if it has a row of its own."""
         ...
 
     def run(self, run: Run) -> dict[str, Scores]:
-        """By row. What is done is not done again."""
+        """Train and score one run, and return its scores by row. What is done is not done again."""
         ...
 
     def timed(self, run: Run) -> dict[str, float]:
-        """Figures that need an idle machine."""
+        """Measure the figures that need an idle machine."""
         ...
 
     def caption(self, corpus: str) -> str: ...
 
 
-class _Kept(BaseModel):
+class _CachedScores(BaseModel):
+    """A file of scores, with a record of the inputs that they were measured on."""
+
     inputs: str
     scores: Scores
 
 
-def kept(path: Path, inputs: str, measure: Callable[[], Scores]) -> Scores:
-    """The scores in `path` if they are of these `inputs`; else new ones, which are stored there."""
+def cached_scores(path: Path, inputs: str, measure: Callable[[], Scores]) -> Scores:
+    """Return the scores in `path` if they are of these `inputs`; else measure new ones, and store them there."""
     try:
-        if (stored := _Kept.model_validate_json(path.read_bytes())).inputs == inputs:
+        if (stored := _CachedScores.model_validate_json(path.read_bytes())).inputs == inputs:
             return stored.scores
     except (FileNotFoundError, ValidationError):
         pass
     scores = measure()
-    write_text(path, _Kept(inputs=inputs, scores=scores).model_dump_json())
+    write_text(path, _CachedScores(inputs=inputs, scores=scores).model_dump_json())
     return scores
 
 
-def named(tests: list[Path]) -> dict[str, Path]:
-    """Each by as much of its path's end as tells them apart."""
+def name_corpora(tests: list[Path]) -> dict[str, Path]:
+    """Name each corpus by as much of its path's end as tells them apart."""
     parts = [path.resolve().parts for path in tests]
     depth = next(n for n in range(1, 999) if len({each[-n:] for each in parts} - {(VALIDATION,)}) == len(set(parts)))
     return {"/".join(each[-depth:]): path for each, path in zip(parts, tests, strict=True)}

@@ -13,6 +13,8 @@ from firstword.evaluation.intervals import Difference, paired_difference
 
 
 class Figure(NamedTuple):
+    """One metric of one row, over its seeds."""
+
     mean: float
     spread: float | None
     """The standard deviation over seeds."""
@@ -20,6 +22,8 @@ class Figure(NamedTuple):
 
 
 class RowSummary(NamedTuple):
+    """One row of the results table: its metrics over seeds, and their differences from the baseline."""
+
     title: str
     seeds: int
     figures: dict[str, Figure]
@@ -27,6 +31,7 @@ class RowSummary(NamedTuple):
 
 
 def summarise(title: str, runs: Sequence[Measured], baseline: Sequence[Measured]) -> RowSummary:
+    """Average a row's runs, and compare them with the baseline's by a paired bootstrap."""
     figures = {}
     for key in dict.fromkeys(key for run in runs for key in run.figures):
         if values := [value for run in runs if (value := run.figures.get(key)) is not None]:

@@ -24,16 +24,17 @@ _study: Study
 
 
 def outcomes(study: Study, fresh: bytes, runs: Sequence[Run], jobs: int | None) -> Iterator[tuple[Run, Outcome]]:
-    """In the order that they end. `fresh` is the study, pickled before it read anything."""
+    """Do the runs, and yield their outcomes as they end. `fresh` is the study, pickled before it read anything."""
     if (jobs := min(jobs or torch.cuda.device_count() or 1, len(runs))) == 1:
         yield from ((run, _attempt(study, run)) for run in runs)
         return
-    context, gpus = multiprocessing.get_context("spawn"), torch.cuda.device_count()
-    places = context.Queue()
+    context = multiprocessing.get_context("spawn")
+    gpus = torch.cuda.device_count()
+    gpu_queue = context.Queue()
     for job in range(jobs):
-        places.put(job % gpus if gpus else None)
+        gpu_queue.put(job % gpus if gpus else None)
     threads = max(torch.get_num_threads() // jobs, 1)
-    pool = ProcessPoolExecutor(jobs, context, _start, (fresh, places, threads, multiprocessing.get_start_method()))
+    pool = ProcessPoolExecutor(jobs, context, _start, (fresh, gpu_queue, threads, multiprocessing.get_start_method()))
     try:
         futures = {pool.submit(_work, run): run for run in runs}
         yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -45,10 +46,10 @@ def outcomes(study: Study, fresh: bytes, runs: Sequence[Run], jobs: int | None) 
             child.kill()
 
 
-def _start(fresh: bytes, places: Queue[int | None], threads: int, start_method: str) -> None:
+def _start(fresh: bytes, gpu_queue: Queue[int | None], threads: int, start_method: str) -> None:
     global _study
     multiprocessing.set_start_method(start_method, force=True)  # so that loaders fork, and share the audio in memory
-    if (gpu := places.get()) is not None:
+    if (gpu := gpu_queue.get()) is not None:
         os.environ["ACCELERATE_TORCH_DEVICE"] = f"cuda:{gpu}"
         torch.cuda.set_device(gpu)
     torch.set_num_threads(threads)
@@ -57,7 +58,7 @@ def _start(fresh: bytes, places: Queue[int | None], threads: int, start_method: 
 
 
 def _end_with_parent() -> None:
-    """Or a run would go on, and keep its folder locked, after the command was killed."""
+    """Exit when the parent does, or a run would go on, and keep its folder locked, after the command was killed."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -19,7 +19,8 @@ from firstword.kws.job import KwsJob
 from firstword.kws.recipe import load_kws_recipe
 from firstword.kws.run import distill_kws
 
-KEYWORDS, OTHERS = ["kitchen", "bedroom"], ["office", "garden", "heater", "radio", "window"]
+KEYWORDS = ["kitchen", "bedroom"]
+OTHERS = ["office", "garden", "heater", "radio", "window"]
 
 
 def run_keyword_demo(out: Path, steps: int | None = None) -> KwsResults:
@@ -27,13 +28,16 @@ def run_keyword_demo(out: Path, steps: int | None = None) -> KwsResults:
     recipe = load_kws_recipe("demo", steps=steps)
     train, valid = hold_out(read_corpus(TRAIN, "train"), 0.2)
     alignments = dict(zip(train, alignments_for(train, ALIGNMENTS), strict=True))
-    model = distill_kws(KwsJob(recipe, out, KEYWORDS, _side(TRAIN, train), _side(TRAIN, valid), alignments)).model
-    test, snr_db = _side(TEST, read_corpus(TEST, "test")), recipe.calibration.snr_db
+    model = distill_kws(
+        KwsJob(recipe, out, KEYWORDS, _make_split(TRAIN, train), _make_split(TRAIN, valid), alignments)
+    ).model
+    test = _make_split(TEST, read_corpus(TEST, "test"))
+    snr_db = recipe.calibration.snr_db
     return evaluate_split(model, test, snr_db, model.manifest.threshold, out / "report.html", "synthetic speech")
 
 
 def cut_words(sentences: list[Utterance]) -> list[Utterance]:
-    """The keywords and a few other words, none of which ever begins a sentence."""
+    """Cut clips of the keywords and a few other words, none of which ever begins a sentence."""
     return [
         replace(
             sentence,
@@ -48,7 +52,7 @@ def cut_words(sentences: list[Utterance]) -> list[Utterance]:
     ]
 
 
-def _side(corpus: Path, sentences: list[Utterance]) -> Split:
+def _make_split(corpus: Path, sentences: list[Utterance]) -> Split:
     clips = cut_words(sentences)
     listed = read_negatives([corpus], "train")
     negatives = {each: listed[each] for each in sentences if not set(KEYWORDS) & set((each.text or "").split())}

@@ -25,9 +25,11 @@ def run_demo(out: Path, steps: int | None = None) -> Results:
 
 def stream_clip(model: Recognizer, utterance: Utterance) -> Iterator[tuple[float, Event]]:
     """Feed a clip one chunk at a time; yield each event with the seconds fed by then."""
-    samples, step, stream = utterance.load().samples, model.manifest.step_samples, model.stream()
-    for start in range(0, len(samples), step):
-        for event in stream.accept(samples[start : start + step]):
-            yield min(start + step, len(samples)) / SAMPLE_RATE, event
+    samples = utterance.load().samples
+    chunk = model.manifest.step_samples
+    stream = model.stream()
+    for start in range(0, len(samples), chunk):
+        for event in stream.accept(samples[start : start + chunk]):
+            yield min(start + chunk, len(samples)) / SAMPLE_RATE, event
     for event in stream.finish():
         yield len(samples) / SAMPLE_RATE, event

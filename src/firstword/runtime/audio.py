@@ -51,12 +51,12 @@ def read_stdin(raw_rate: int | None = None) -> Iterator[Block]:
 
 
 def load_audio(path: Path, start_s: float = 0.0, end_s: float | None = None) -> Samples:
-    """A whole file, or a span of it, at 16 kHz."""
+    """Read a whole file, or a span of it, at 16 kHz."""
     return joined(read_file(path, start_s, end_s))
 
 
 def joined(decoded: Iterable[Block]) -> Samples:
-    """All the blocks as one clip at 16 kHz."""
+    """Join decoded blocks into one clip at 16 kHz."""
     blocks = list(decoded)
     rate = blocks[0][1] if blocks else SAMPLE_RATE
     return resample(np.concatenate([NO_SAMPLES, *(samples for samples, _ in blocks)]), rate)
@@ -91,6 +91,7 @@ def _open_file(path: Path, member: Member | None) -> Iterator[av.container.Input
 
 @contextmanager
 def _explained(name: str, hint: str = "") -> Iterator[None]:
+    """Turn the errors of decoding into one line that names the input."""
     try:
         yield
     except FirstwordError as error:
@@ -110,7 +111,8 @@ def _decode(
         raise FirstwordError("it has no sound track")
     stream = container.streams.audio[0]
     to_planar_float = av.AudioResampler("fltp", threads=1)
-    rate, origin = SAMPLE_RATE, None
+    rate = SAMPLE_RATE
+    origin = None
     position: int | None = 0  # in samples of the file's own rate; unknown just after a seek
     if start_s > _PREROLL_S and stream.time_base and (opening := next(container.decode(stream), None)):
         origin, position = opening.pts or 0, None  # WebM's header gives a start time that its frames do not have

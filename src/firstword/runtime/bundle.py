@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
-from firstword.runtime import bundle
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
 from firstword.runtime.frozen import Frozen
 from firstword.runtime.migrations import from_format_1
@@ -39,7 +38,10 @@ _PER_MS = SAMPLE_RATE // 1000
 
 
 class FrontEnd(Frozen):
-    """The graph computes its own features. Each step reads a chunk of 16 kHz samples with these margins."""
+    """A model's features, and the margins of 16 kHz samples that each step reads around its chunk.
+
+    The model computes the features itself.
+    """
 
     features: str
     left_samples: NonNegativeInt
@@ -49,6 +51,8 @@ class FrontEnd(Frozen):
 
 
 class Timing(Frozen):
+    """How a model streams: the lengths of its frame, chunk, left context, look-ahead and flush."""
+
     frame_ms: PositiveInt
     chunk_ms: PositiveInt
     left_context_ms: PositiveInt
@@ -59,7 +63,10 @@ class Timing(Frozen):
 
 
 class State(Frozen):
-    """Graph inputs `name.0`, `name.1`, ... of shape (batch, *shape), and one output `name`, stacked by layer."""
+    """One kind of tensor that the ONNX graph carries from step to step, such as the attention cache.
+
+    It is graph inputs `name.0`, `name.1`, ... of shape (batch, *shape), and one output `name`, stacked by layer.
+    """
 
     name: str
     layers: PositiveInt
@@ -74,7 +81,7 @@ class State(Frozen):
 
 
 class Decoding(Frozen):
-    """Defaults for a stream."""
+    """A recogniser's default settings for endpoints, beam search and rescoring."""
 
     endpoint_s: float = Field(1.0, gt=0, le=MAX_UTTERANCE_S)
     max_utterance_s: float = Field(30.0, gt=0, le=MAX_UTTERANCE_S)
@@ -85,7 +92,7 @@ class Decoding(Frozen):
 
 
 class Manifest(Frozen):
-    """What the bundles of both tasks say."""
+    """A bundle's `model.json`: the fields that both tasks share."""
 
     format_version: Literal[2] = 2
     task: str
@@ -101,6 +108,7 @@ class Manifest(Frozen):
 
     @property
     def step_samples(self) -> int:
+        """The length of a chunk, which is what one step adds."""
         return self.timing.chunk_ms * _PER_MS
 
     @property
@@ -117,7 +125,7 @@ class Manifest(Frozen):
 
 
 class AsrManifest(Manifest):
-    """What the bundles of both kinds of recogniser say."""
+    """A recogniser's manifest: the fields that new students and converted models share."""
 
     task: Literal["asr"] = "asr"
     kind: str
@@ -129,14 +137,14 @@ class AsrManifest(Manifest):
 
 
 class StudentManifest(AsrManifest):
-    """A recogniser that was trained as a new student."""
+    """The manifest of a recogniser that was trained as a new student."""
 
     kind: Literal["student"] = "student"
     network: NetworkConfig
 
 
 class ConvertedManifest(AsrManifest):
-    """A recogniser that was converted from an offline one."""
+    """The manifest of a recogniser that was converted from an offline one."""
 
     kind: Literal["converted"] = "converted"
     network: ParakeetConfig
@@ -154,6 +162,8 @@ class Threshold(Frozen):
 
 
 class Calibration(Frozen):
+    """A spotter's thresholds for several rates of false alarms, and the hours of audio that they were set on."""
+
     false_alarms_per_hour: float = Field(gt=0)
     """The rate that the bundle's own threshold is for."""
     hours: float
@@ -162,6 +172,8 @@ class Calibration(Frozen):
 
 
 class KwsManifest(Manifest):
+    """A keyword spotter's manifest."""
+
     task: Literal["kws"] = "kws"
     network: StudentConfig
     keywords: list[str] = Field(min_length=1)
@@ -199,7 +211,7 @@ def read_manifest(folder: Path) -> AsrManifest | KwsManifest: ...
 @overload
 def read_manifest(folder: Path, kind: type[Kind]) -> Kind: ...
 def read_manifest(folder: Path, kind: type[Manifest] | None = None) -> Manifest:
-    """With `kind`, a bundle of the other task is refused."""
+    """Read and check a bundle's `model.json`, of any format. With `kind`, a bundle of the other task is refused."""
     path = folder / MANIFEST
     if not path.is_file():
         problem = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
@@ -236,11 +248,12 @@ def _class_of(fields: dict[str, Any]) -> type[Manifest]:
 
 
 def precisions(folder: Path) -> list[Precision]:
-    """Those that a recogniser's bundle has a graph for. A converted model's float32 graph is optional."""
+    """The precisions that a recogniser's bundle has a graph for. A converted model's float32 graph is optional."""
     return [precision for precision, name in ENCODERS.items() if (folder / name).is_file()]
 
 
 def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
+    """Load an ONNX graph into ONNX Runtime, on the CPU."""
     import onnxruntime  # not before it is needed: the compiled engine starts sooner without it
 
     options = onnxruntime.SessionOptions()
@@ -256,5 +269,5 @@ def open_graph(path: Path, threads: int) -> onnxruntime.InferenceSession:
         raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error
 
 
-def write_manifest(folder: Path, manifest: bundle.Manifest) -> None:
-    (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")

@@ -19,7 +19,10 @@ def write_checksums(folder: Path) -> None:
 
 
 def check_files(folder: Path) -> None:
-    """Those that are both listed and there: a user may delete a precision that is not needed, or the list."""
+    """Refuse a bundle whose weights differ from their checksums.
+
+    Only files that are both listed and there count: a user may delete a precision that is not needed, or the list.
+    """
     if not (listing := folder / CHECKSUMS).is_file():
         return
     try:

@@ -13,7 +13,7 @@ class FirstwordError(ValueError):
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to quote in ours."""
+    """Shorten a library's error enough to quote it in ours."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 

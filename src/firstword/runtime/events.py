@@ -20,7 +20,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Partial:
-    """The utterance so far. It replaces the previous Partial."""
+    """The text of the utterance so far. It replaces the previous Partial."""
 
     text: str
 
@@ -39,7 +39,7 @@ Event = Partial | Final
 
 @dataclass(frozen=True)
 class Detection:
-    """A keyword. `time` is how much audio the stream had needed when it fired, with this `score` from 0 to 1."""
+    """A keyword that fired. `time` is how much audio the stream had needed by then; `score` is from 0 to 1."""
 
     keyword: str
     time: float

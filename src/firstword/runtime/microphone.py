@@ -13,7 +13,7 @@ _BLOCK_S = 0.02
 
 
 def read_microphone() -> Iterator[Block]:
-    """Blocks at the device's own rate, for ever. They queue while the caller is busy, so none is lost."""
+    """Yield blocks at the device's own rate, for ever. They queue while the caller is busy, so none is lost."""
     try:
         import sounddevice
     except OSError as error:

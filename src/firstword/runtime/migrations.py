@@ -8,9 +8,13 @@ from firstword.runtime.samples import SAMPLE_RATE
 
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 states what format 1 implied by its features' name, or kept only in the record of how it was made."""
+    """Convert a manifest's fields from format 1 to format 2.
+
+    Format 2 states what format 1 implied by its features' name, or kept only in the record of how it was made.
+    """
     front_end, made = old["front_end"], old["made"]
-    recipe, is_converted = made.get("recipe", {}), front_end["features"].startswith("nemo-")
+    recipe = made.get("recipe", {})
+    is_converted = front_end["features"].startswith("nemo-")
     new = old | {"format_version": 2, "front_end": front_end | {"start": "zeros" if is_converted else "mirror"}}
     if old.get("task") == "kws":
         return new | {"homophones": recipe.get("data", {}).get("homophones", [])}

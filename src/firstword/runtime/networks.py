@@ -13,6 +13,8 @@ FAST_BLOCKS = 2
 
 
 class EncoderConfig(Frozen):
+    """The sizes of a Conformer encoder, and its kind of convolution."""
+
     blocks: PositiveInt = 6
     width: PositiveInt = 144
     heads: PositiveInt = 4
@@ -36,7 +38,7 @@ class EncoderConfig(Frozen):
 
 
 class DecoderConfig(Frozen):
-    """The attention decoder has the encoder's width, heads and dropout."""
+    """The sizes of the attention decoder that rescores. It has the encoder's width, heads and dropout."""
 
     blocks: int = Field(1, ge=0)
     """In each direction. With 0 there is no decoder, and no rescoring."""
@@ -44,12 +46,16 @@ class DecoderConfig(Frozen):
 
 
 class NetworkConfig(Frozen):
+    """The sizes of a CTC and attention recogniser: a Conformer encoder, and its decoder."""
+
     classes: PositiveInt
     encoder: EncoderConfig
     decoder: DecoderConfig
 
 
 class ParakeetConfig(Frozen):
+    """The sizes of a Parakeet CTC network, and the settings of its front end."""
+
     classes: PositiveInt
     encoder: EncoderConfig
     mels: PositiveInt
@@ -63,6 +69,8 @@ class ParakeetConfig(Frozen):
 
 
 class StudentConfig(Frozen):
+    """The kind and sizes of a keyword student, a causal convolutional network."""
+
     kind: Literal["residual", "plain"] = "residual"
     width: PositiveInt = 64
     blocks: int = Field(5, ge=1, le=32)

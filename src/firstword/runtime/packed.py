@@ -31,7 +31,7 @@ _VERSION_KEY, _BITS_KEY = "format_version", "weight_bits"
 
 
 class Part(StrEnum):
-    """Ends a tensor's name, after its layer's and a dot."""
+    """Which of a layer's tensors is meant. It ends the tensor's name, after the layer's and a dot."""
 
     INTEGERS = "integers"
     SCALES = "scales"
@@ -40,7 +40,7 @@ class Part(StrEnum):
 
 
 class BlockName(StrEnum):
-    """A layer or tensor of a Conformer block. It is its PyTorch attribute's path, too."""
+    """The stored name of a Conformer block's layer or tensor. It is its PyTorch attribute's path, too."""
 
     BEFORE_NORM = "before.norm"
     BEFORE_EXPAND = "before.expand"
@@ -67,7 +67,7 @@ class BlockName(StrEnum):
 
 
 class FrontName(StrEnum):
-    """A layer or tensor before the first block. A converted model has none of them."""
+    """The stored name of a layer or tensor before the first block. A converted model has none of them."""
 
     MEL_WEIGHTS = "front.mel_weights"
     NORM = "front.norm"
@@ -77,7 +77,7 @@ class FrontName(StrEnum):
 
 
 class SpotterName(StrEnum):
-    """A layer or tensor of a keyword student. `of` numbers those that each block has."""
+    """The stored name of a keyword student's layer or tensor. `of` numbers those that each block has."""
 
     MEL_PLACES = "front.mel_places"
     LEVELS = "front.levels"
@@ -107,7 +107,8 @@ class Packed:
     """An open file of packed weights."""
 
     def __init__(self, path: Path, file: Any) -> None:
-        self._file, metadata = file, file.metadata() or {}
+        self._file = file
+        metadata = file.metadata() or {}
         if (version := int(metadata.get(_VERSION_KEY, 1))) > VERSION:
             raise FirstwordError(f"{path}: version {version} is from a later release; upgrade firstword")
         self.weight_bits = int(metadata.get(_BITS_KEY, 8))
@@ -115,7 +116,7 @@ class Packed:
             raise ValueError(f"weights of {self.weight_bits} bits")
 
     def tensor(self, name: str, *shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-        """Kernels check no index, so a tensor must have exactly the shape that the manifest implies."""
+        """Read a tensor. Kernels check no index, so it must have exactly the shape that the manifest implies."""
         array: NDArray[Any] = self._file.get_tensor(name)
         if (array.shape, array.dtype) != (shape, dtype) or not array.size:
             raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
@@ -124,7 +125,7 @@ class Packed:
 
 @contextmanager
 def open_packed(path: Path) -> Iterator[Packed]:
-    """Whatever goes wrong inside it is reported as damage to the file."""
+    """Open a file of packed weights. Whatever goes wrong inside it is reported as damage to the file."""
     try:
         with safe_open(path, "numpy", backend="pread") as file:  # mapped, all that was read would count as memory
             yield Packed(path, file)

@@ -42,7 +42,10 @@ def to_float(samples: ArrayLike) -> Samples:
 
 
 def each_to_float(blocks: Sequence[ArrayLike]) -> list[Samples]:
-    """Blocks of one type are converted and checked together, as a short one costs mostly NumPy's overhead."""
+    """Apply `to_float` to many blocks.
+
+    Blocks of one type are converted and checked together, as a short one costs mostly NumPy's overhead.
+    """
     arrays = list(map(np.asarray, blocks))
     if len({array.dtype for array in arrays}) != 1 or any(array.ndim != 1 for array in arrays):
         return list(map(to_float, arrays))
@@ -82,7 +85,7 @@ class Resampler:
 
 
 def resample(samples: Samples, sample_rate: int) -> Samples:
-    """A whole clip at 16 kHz, exactly as a live stream would get it."""
+    """Convert a whole clip to 16 kHz, exactly as a live stream would."""
     resampler = Resampler(sample_rate)
     return np.concatenate([resampler.process(samples), resampler.flush()])
 

@@ -27,7 +27,10 @@ def check_threads(threads: int) -> None:
 
 
 class Model(Generic[E]):
-    """Any thread may call it; the calls take turns."""
+    """A loaded network that steps live streams, alone or in batches.
+
+    Any thread may call it; the calls take per_stream.
+    """
 
     def __init__(self, folder: Path, engine: Engine, threads: int) -> None:
         self.folder, self.engine, self.threads = folder, engine, threads
@@ -57,7 +60,7 @@ class Model(Generic[E]):
             return self._run(streams)
 
     def finish_many(self, streams: Sequence[Stream[E]]) -> list[list[E]]:
-        """`Stream.finish` for each, stepped together."""
+        """End each stream's audio, as `Stream.finish` does, and step them together."""
         with self._lock:
             self._check_own(streams)
             live = [stream for stream in streams if not stream.finished]
@@ -76,23 +79,27 @@ class Model(Generic[E]):
             raise FirstwordError("a stream is listed twice")
 
     def _run(self, streams: Sequence[Stream[E]]) -> list[list[E]]:
+        """Step the streams until none has a window ready, and return each one's events."""
         events: dict[Stream[E], list[E]] = {stream: [] for stream in streams}
-        waiting, engine = sorted(streams, key=lambda stream: stream._row), self.engine
+        waiting = sorted(streams, key=lambda stream: stream._handle)
+        engine = self.engine
         while waiting := [stream for stream in waiting if stream._windows.ready]:
-            turns = engine.max_windows // len(waiting) if engine.chains else 1
-            queue = waiting if turns <= 1 else [s for s in waiting for _ in range(min(turns, s._windows.ready))]
+            per_stream = engine.max_windows // len(waiting) if engine.chains else 1
+            queue = (
+                waiting if per_stream <= 1 else [s for s in waiting for _ in range(min(per_stream, s._windows.ready))]
+            )
             batches = -(-len(queue) // engine.max_windows)
             for index in range(batches):
                 batch = queue[len(queue) * index // batches : len(queue) * (index + 1) // batches]
                 windows = [stream._windows.take() for stream in batch]
-                parts = self._parts(engine.step([stream._row for stream in batch], windows))
+                parts = self._parts(engine.step([stream._handle for stream in batch], windows))
                 for stream, part in zip(batch, parts, strict=True):
                     stream._steps += 1
                     events[stream] += stream._advance(part)
         return list(events.values())
 
     def _parts(self, outputs: list[Floats]) -> list[Any]:
-        """Each stream's part of a step's outputs, for its `_advance`."""
+        """Split a step's outputs by window, for each stream's `_advance`."""
         raise NotImplementedError
 
 
@@ -100,17 +107,20 @@ class Stream(Generic[E]):
     """One live audio stream. Its state is freed by `finish`, or when it is dropped."""
 
     def __init__(self, model: Model[E], manifest: Manifest, count_flush: bool = False) -> None:
-        self._model, self._count_flush = model, count_flush
+        self._model = model
+        self._count_flush = count_flush
         self._windows = Windows(manifest)
-        self._steps, self._latest_s = 0, math.inf
+        self._steps = 0
+        self._latest_s = math.inf
         self.finished = False
         with model._lock:
-            self._row = model.engine.acquire()
-        self._release = weakref.finalize(self, model.engine.release, self._row)
+            self._handle = model.engine.acquire()
+        self._release = weakref.finalize(self, model.engine.release, self._handle)
 
     def accept(self, samples: ArrayLike, sample_rate: int = SAMPLE_RATE) -> list[E]:
         """Take any length of mono audio, int16 or float in [-1, 1], and return what it brought out."""
-        rate, audio = check_rate(sample_rate), to_float(samples)
+        rate = check_rate(sample_rate)
+        audio = to_float(samples)
         model, windows = self._model, self._windows
         with model._lock:
             self._check_open(rate)
@@ -118,7 +128,7 @@ class Stream(Generic[E]):
             if (ready := windows.ready) != 1:
                 return model._run([self])[0] if ready else []
             self._steps += 1  # as `_run` would, whose bookkeeping is a tenth of a keyword spotter's step
-            return self._advance(model._parts(model.engine.step([self._row], [windows.take()]))[0])
+            return self._advance(model._parts(model.engine.step([self._handle], [windows.take()]))[0])
 
     def finish(self) -> list[E]:
         """End the audio, and return what was still to come."""
@@ -139,6 +149,7 @@ class Stream(Generic[E]):
             self._latest_s = self._windows.received_s
 
     def _advance(self, part: Any) -> list[E]:
+        """Turn one chunk's network outputs into events."""
         raise NotImplementedError
 
     def _last_events(self) -> list[E]:

@@ -14,15 +14,16 @@ _NOISE_PEAK = 300
 
 
 def step_seconds(model: Recognizer | Spotter, streams: int, steps: int, **options: Any) -> list[float]:
-    """The time of each of so many steps, in which every stream gets a chunk of faint noise. `options` open them."""
-    manifest, rng = model.manifest, np.random.default_rng(0)
+    """Time `steps` steps, in which every stream gets a chunk of faint noise. `options` are for `model.stream`."""
+    manifest = model.manifest
+    rng = np.random.default_rng(0)
     live: list[Any] = [model.stream(**options) for _ in range(streams)]
 
-    def timed(samples: int) -> float:
+    def time_step(samples: int) -> float:
         blocks = list(rng.integers(-_NOISE_PEAK, _NOISE_PEAK, (streams, samples), np.int16))
         start = time.perf_counter()
         model.accept_many(live, blocks)
         return time.perf_counter() - start
 
-    timed(manifest.window_samples - manifest.front_end.left_samples)  # from now on, each chunk makes one step
-    return [timed(manifest.step_samples) for _ in range(steps)]
+    time_step(manifest.window_samples - manifest.front_end.left_samples)  # from now on, each chunk makes one step
+    return [time_step(manifest.step_samples) for _ in range(steps)]

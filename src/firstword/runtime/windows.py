@@ -12,13 +12,18 @@ _SAMPLE_BYTES = 4
 
 
 class Windows:
-    """It keeps float32 samples as bytes, which are several times cheaper to append and cut than short arrays."""
+    """One stream's buffer of 16 kHz audio, which gives a window for each chunk.
+
+    It keeps float32 samples as bytes, which are several times cheaper to append and cut than short arrays.
+    """
 
     def __init__(self, manifest: Manifest) -> None:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
-        self._step, self._flush = manifest.step_samples, manifest.flush_samples
-        self._step_bytes, self._window_bytes = self._step * _SAMPLE_BYTES, manifest.window_samples * _SAMPLE_BYTES
-        self._unmirrored = manifest.front_end.start == "mirror"
+        self._chunk = manifest.step_samples
+        self._flush = manifest.flush_samples
+        self._chunk_bytes = self._chunk * _SAMPLE_BYTES
+        self._window_bytes = manifest.window_samples * _SAMPLE_BYTES
+        self._needs_mirror = manifest.front_end.start == "mirror"
         self._resampler: Resampler | None = None
         self._buffer = bytearray(self._left * _SAMPLE_BYTES)
         self._received = 0
@@ -30,9 +35,9 @@ class Windows:
         return self._received / self._resampler.sample_rate if self._resampler else 0.0
 
     def needed_s(self, windows: int) -> float:
-        """The audio that the stream's first `windows` depend on."""
+        """The seconds of audio that the stream's first `windows` depend on."""
         delay_s = self._resampler.delay_s if self._resampler else 0.0
-        return (windows * self._step + self._right) / SAMPLE_RATE + delay_s
+        return (windows * self._chunk + self._right) / SAMPLE_RATE + delay_s
 
     def check_rate(self, sample_rate: int) -> None:
         if self._resampler and self._resampler.sample_rate != sample_rate:
@@ -49,19 +54,21 @@ class Windows:
         """Append the silence that completes the last chunk, its look-ahead, and the model's own delay."""
         if self._resampler:
             self._append(self._resampler.flush())
-            unfinished = -(len(self._buffer) // _SAMPLE_BYTES - self._left + self._flush) % self._step
+            unfinished = -(len(self._buffer) // _SAMPLE_BYTES - self._left + self._flush) % self._chunk
             self._append(np.zeros(self._flush + unfinished + self._right, np.float32))
 
     def _append(self, samples: Samples) -> None:
         self._buffer += samples.tobytes()
         spare = len(self._buffer) - self._window_bytes
-        self.ready = 0 if spare < 0 else 1 + spare // self._step_bytes
+        self.ready = 0 if spare < 0 else 1 + spare // self._chunk_bytes
 
     def take(self) -> bytearray:
-        if self._unmirrored:
-            self._unmirrored, margin = False, self._left * _SAMPLE_BYTES
+        """Return the next window's float32 bytes, and move on by one chunk."""
+        if self._needs_mirror:
+            self._needs_mirror = False
+            margin = self._left * _SAMPLE_BYTES
             self._buffer[:margin] = np.frombuffer(self._buffer[margin : 2 * margin], np.float32)[::-1].tobytes()
         window = self._buffer[: self._window_bytes]
-        del self._buffer[: self._step_bytes]
+        del self._buffer[: self._chunk_bytes]
         self.ready -= 1
         return window

@@ -14,11 +14,15 @@ _TRIES = 3
 
 
 def measure_capacity(model: Recognizer | Spotter, options: dict[str, Any]) -> int:
-    """From the step time of a batch that is doubled until it fills half a chunk's time, or the engine."""
-    chunk_s, count = model.manifest.timing.chunk_ms / 1000, 1
-    while (
-        step_s := min(step_seconds(model, count, _TRIES, **options))
-    ) < chunk_s / 2 and count < model.engine.max_windows:
+    """Estimate how many live streams of `model` stay on time.
+
+    It times a batch that is doubled until its step takes half a chunk's time, or it fills the engine.
+    """
+    chunk_s = model.manifest.timing.chunk_ms / 1000
+    count = 1
+    step_s = min(step_seconds(model, count, _TRIES, **options))
+    while step_s < chunk_s / 2 and count < model.engine.max_windows:
         count = min(2 * count, model.engine.max_windows)
+        step_s = min(step_seconds(model, count, _TRIES, **options))
     core_share = step_s / count / chunk_s + _MESSAGE_S * _MESSAGES_PER_S
     return max(int(_BUSY_SHARE / core_share), 1)

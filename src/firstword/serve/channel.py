@@ -22,13 +22,18 @@ _LEAST_MESSAGE_S = 0.005  # what one counts as, so that the queue bounds empty o
 
 @dataclass(slots=True)
 class _Message:
+    """The audio of one client message in the queue, and when it arrived."""
+
     samples: np.ndarray
     weight_s: float
     arrived: float
 
 
 class Channel:
-    """The event loop calls it. The scheduler's thread opens `stream`, with `options`, when the first audio comes."""
+    """One client's queue of audio for the scheduler, and the way back for its events.
+
+    The event loop calls it. The scheduler's thread opens `stream`, with `options`, when the first audio comes.
+    """
 
     def __init__(
         self,
@@ -37,11 +42,14 @@ class Channel:
         wake: Callable[[Channel], None],
         on_failure: Callable[[], None],
     ) -> None:
-        self.options, self.rate = options, SAMPLE_RATE
+        self.options = options
+        self.rate = SAMPLE_RATE
         self.stream: Any = None
-        self.queued_samples, self.ending, self.closed = 0, False, False
+        self.queued_samples = 0
+        self.ending = False
+        self.closed = False
         self.settled: str | None = None
-        """If it is not None, the scheduler keeps it equal to the stream's own."""
+        """The stream's settled words. The scheduler keeps them up to date, unless this is None."""
         self._listener, self._wake, self._on_failure = listener, wake, on_failure
         self._messages: deque[_Message] = deque()
         self._taken: list[_Message] = []
@@ -81,6 +89,7 @@ class Channel:
         return bool(self._messages)
 
     def take(self, most_samples: int) -> np.ndarray:
+        """Remove up to `most_samples` of queued audio, for the next step."""
         pieces = []
         while self._messages and len((message := self._messages[0]).samples) <= most_samples:
             pieces.append(message.samples)
@@ -94,9 +103,11 @@ class Channel:
         return block
 
     def heard(self, events: list[Any], observe_lag: Callable[[float], None]) -> None:
-        """With what the last `take` brought out."""
+        """Take the events that the last `take`'s audio brought out, and answer the messages that it completed."""
         self._events += events
-        taken, self._taken, now = self._taken, [], time.perf_counter()
+        taken = self._taken
+        self._taken = []
+        now = time.perf_counter()
         for message in taken:
             self._queued_s -= message.weight_s
             observe_lag(now - message.arrived)
@@ -106,17 +117,26 @@ class Channel:
             self._progress.set()
 
     def finished(self, events: list[Any]) -> None:
+        """Take an ended stream's last events, and let `finish` return them."""
         self._events += events
-        self.stream, self.ending, self.settled = None, False, self.settled and ""
+        self.stream = None
+        self.ending = False
+        if self.settled is not None:
+            self.settled = ""
         self._progress.set()
 
     def fail(self, refusal: Refusal) -> None:
         if not self.closed:
-            self._failure, self.closed = refusal, True
+            self._failure = refusal
+            self.closed = True
             self._progress.set()
             self._on_failure()
 
     def close(self) -> None:
-        """The listener's owner holds the channel. Without that cycle, the stream's state is freed at once."""
-        self.closed, self._listener = True, lambda _: None
+        """Drop the queued audio and the listener.
+
+        The listener's owner holds the channel. Without that cycle, the stream's state is freed at once.
+        """
+        self.closed = True
+        self._listener = lambda _: None
         self._messages.clear()

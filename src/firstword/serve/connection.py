@@ -22,10 +22,12 @@ T = TypeVar("T")
 
 
 class Silence(Refusal):
-    """No more will be read, through no fault in the audio so far: it still gets its result."""
+    """A refusal because the client is idle or the server is stopping. The audio so far still gets its result."""
 
 
 class Service:
+    """What all of a server's connections share: its settings, scheduler and metrics, and the signal to stop."""
+
     def __init__(self, settings: Settings, scheduler: Scheduler, metrics: Metrics) -> None:
         self.settings, self.scheduler, self.metrics = settings, scheduler, metrics
         self.max_connections = max(lane.capacity for lane in scheduler.lanes.values()) + SPARE_CONNECTIONS
@@ -33,11 +35,11 @@ class Service:
         self._waits: dict[asyncio.Task[Any] | None, asyncio.Timeout] = {}
 
     def channel(self, lane: Lane, listener: Listener) -> AbstractContextManager[Channel]:
-        """For the calling task, whose wait for a message ends if the stream fails."""
+        """Open a channel for the calling task, whose wait for a message ends if the stream fails."""
         return self.scheduler.channel(lane, listener, partial(self._interrupt, asyncio.current_task()))
 
     async def receive(self, message: Awaitable[T]) -> T:
-        """A whole message, unless the client is idle for too long or the server stops."""
+        """Wait for a whole message. Raises Silence if the client is idle for too long or the server stops."""
         task = asyncio.current_task()
         try:
             async with asyncio.timeout(0 if self._stopping else self.settings.idle_s) as wait:
@@ -60,7 +62,7 @@ class Service:
             wait.reschedule(0)
 
     def refusal(self, error: Exception) -> Refusal:
-        """What the client is told of `error`, which is counted."""
+        """Count `error`, and return what the client is told of it."""
         if isinstance(error, ValidationError | FirstwordError):
             error = Refusal("malformed", first_problem(error) if isinstance(error, ValidationError) else str(error))
         if not isinstance(error, Refusal):
@@ -70,6 +72,7 @@ class Service:
 
 
 def check_read(transport: asyncio.WriteTransport) -> None:
+    """Refuse a client that has left too many replies unread."""
     if transport.get_write_buffer_size() > MAX_UNREAD_BYTES:
         raise Refusal("unread", f"over {MAX_UNREAD_BYTES:,} bytes of replies have not been read")
 

@@ -39,7 +39,7 @@ _STATUSES = {
 
 
 def answer(service: Service, socket: ServerConnection, request: Request) -> Response | None:
-    """None lets a WebSocket open."""
+    """Answer an HTTP request, or return None to let a WebSocket open."""
     try:
         return _route(service, socket, request)
     except (Refusal, ValueError) as error:  # urlsplit raises the second
@@ -48,8 +48,9 @@ def answer(service: Service, socket: ServerConnection, request: Request) -> Resp
 
 
 def chosen_lane(service: Service, request: Request) -> Lane:
-    """The one that `?model=` names; else the first recogniser, or the first spotter."""
-    scheduler, name = service.scheduler, _query(request, "model")
+    """The lane of the model that `?model=` names; else of the first recogniser, or the first spotter."""
+    scheduler = service.scheduler
+    name = _query(request, "model")
     if name and name not in scheduler.lanes:
         raise Refusal("no-model", f"this server's models are: {', '.join(scheduler.lanes)}")
     return scheduler.lanes[name] if name else (scheduler.recognizers + scheduler.spotters)[0]
@@ -72,11 +73,11 @@ def _route(service: Service, socket: ServerConnection, request: Request) -> Resp
         return _response(generate_latest(service.metrics.registry), "text/plain; version=0.0.4")
     if path == "/models":
         lanes = service.scheduler.recognizers + service.scheduler.spotters
-        return _response(json.dumps([_described(lane) for lane in lanes]).encode(), "application/json")
+        return _response(json.dumps([_describe(lane) for lane in lanes]).encode(), "application/json")
     return _response(b"not found\n", "text/plain", HTTPStatus.NOT_FOUND)
 
 
-def _described(lane: Lane) -> dict[str, object]:
+def _describe(lane: Lane) -> dict[str, object]:
     manifest = lane.model.manifest
     return {
         "name": lane.name,
@@ -95,7 +96,8 @@ def _check_origin(service: Service, socket: ServerConnection, request: Request, 
     Anyone can point a name of theirs at this machine, and their page then seems to be of the same origin. So our own
     page counts only under an address, `localhost`, or the name that the server was told to listen on.
     """
-    settings, host = service.settings, ",".join(request.headers.get_all("Host")).lower()
+    settings = service.settings
+    host = ",".join(request.headers.get_all("Host")).lower()
     name = urlsplit(f"//{host}").hostname or ""
     is_ours = name in ("localhost", settings.host.lower()) or _is_address(name)
     # Some client libraries give the server itself as their origin. Unlike any browser, they name no user agent.

@@ -16,22 +16,26 @@ _MAX_HEADER_BYTES = 2**16
 
 
 class Format(NamedTuple):
+    """A PCM format: the sample rate, the bytes in a sample, and the number of channels."""
+
     rate: int
     width: int = 2
     channels: int = 1
 
 
 class Decoder:
-    """Little-endian PCM to mono samples. A message may end in the middle of a sample."""
+    """Turns a stream of little-endian PCM into mono samples. A message may end in the middle of a sample."""
 
     def __init__(self, form: Format) -> None:
         check_rate(form.rate)
         if not (1 <= form.width <= 4 and 1 <= form.channels <= MAX_CHANNELS):
             raise FirstwordError(f"audio must have samples of 1 to 4 bytes, and 1 to {MAX_CHANNELS} channels")
-        self.format, self._rest = form, b""
+        self.format = form
+        self._rest = b""
 
     def decode(self, data: bytes) -> np.ndarray:
-        (_, width, channels), data = self.format, self._rest + data
+        _, width, channels = self.format
+        data = self._rest + data
         frames = len(data) // (width * channels)
         self._rest = data[frames * width * channels :]
         if (width, channels) == (2, 1):

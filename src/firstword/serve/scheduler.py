@@ -26,20 +26,28 @@ _MOST_BEHIND_S = 0.5
 
 
 class Served(NamedTuple):
+    """A model to serve, with the options that its streams are opened with."""
+
     model: Recognizer | Spotter
     options: dict[str, Any]
-    """For each of its streams."""
+    """Keyword arguments of `model.stream`."""
 
 
 def report_fault(error: Exception) -> Refusal:
-    """For a fault of ours. Its message might quote a client, so only its kind and place are logged."""
+    """Log a fault of ours, and return the refusal that the client gets.
+
+    The error's message might quote a client, so only its kind and place are logged.
+    """
     place = "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger(__name__).error("a stream failed with %s\n%s", type(error).__name__, place)
     return Refusal("internal", "the server failed; its log says where")
 
 
 def fair_shares(needs: list[int], budget: int) -> list[int]:
-    """Small needs are met, and large ones split the rest. Each gets at least 1, even past the budget."""
+    """Split `budget` among `needs`, max-min fairly.
+
+    Small needs are met, and large ones split the rest. Each gets at least 1, even past the budget.
+    """
     shares = [1] * len(needs)
     for done, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
         shares[index] = max(min(needs[index], budget // (len(needs) - done)), 1)
@@ -48,22 +56,27 @@ def fair_shares(needs: list[int], budget: int) -> list[int]:
 
 
 class Lane:
-    """One model's streams. Its steps run on a thread, and the engine spreads each over the model's own threads.
+    """The loop that batches one model's streams. It steps them on a thread, and the engine may use more.
 
-    A step takes a chunk of every stream that has audio. Streams that are ahead of real time get more only up to half
-    of the capacity, so a file that is sent at once does not hold up live speech.
+    A turn of the loop takes a chunk of every stream that has audio. Streams that are ahead of real time get more only
+    up to half of the capacity, so a file that is sent at once does not hold up live speech.
     """
 
     def __init__(self, name: str, served: Served, max_streams: int | None, metrics: Metrics) -> None:
-        self.name, (self.model, self.options) = name, served
-        measured, timing = measure_capacity(*served), self.model.manifest.timing
-        self.capacity, self.streams = max_streams or measured, 0
-        self._budget, self._chunk_s = max(measured // 2, 1), timing.chunk_ms / 1000
+        self.name = name
+        self.model, self.options = served
+        measured = measure_capacity(*served)
+        timing = self.model.manifest.timing
+        self.capacity = max_streams or measured
+        self.streams = 0
+        self._budget = max(measured // 2, 1)
+        self._chunk_s = timing.chunk_ms / 1000
         self._flush_chunks = math.ceil((timing.flush_ms + self.model.manifest.lookahead_ms) / timing.chunk_ms) + 1
         self._waiting: dict[Channel, None] = {}
         self._work = asyncio.Event()
-        self._behind_s, self._rested_at = 0.0, math.inf
-        self._step, self._lag = metrics.step.labels(name), metrics.lag.labels(name)
+        self._behind_s = 0.0
+        self._idle_since = math.inf
+        self._step_time, self._lag = metrics.step.labels(name), metrics.lag.labels(name)
         self._audio = metrics.audio.labels(name)
         metrics.capacity.labels(name).set(self.capacity)
         metrics.streams.labels(name).set_function(lambda: self.streams)
@@ -71,7 +84,7 @@ class Lane:
     @property
     def behind_s(self) -> float:
         """How far steps that took longer than a chunk have set live streams back."""
-        return max(self._behind_s - max(time.perf_counter() - self._rested_at, 0), 0)
+        return max(self._behind_s - max(time.perf_counter() - self._idle_since, 0), 0)
 
     def wake(self, channel: Channel) -> None:
         self._waiting[channel] = None
@@ -80,23 +93,25 @@ class Lane:
     async def run(self) -> None:
         with ThreadPoolExecutor(1) as thread:
             while await self._work.wait():
-                start, self._behind_s, self._rested_at = time.perf_counter(), self.behind_s, math.inf
+                start = time.perf_counter()
+                self._behind_s = self.behind_s
+                self._idle_since = math.inf
                 self._work.clear()
-                await self._turn(thread)
-                self._rested_at = now = time.perf_counter()
+                await self._run_turn(thread)
+                self._idle_since = now = time.perf_counter()
                 self._behind_s = max(self._behind_s + now - start - self._chunk_s, 0)
-                if not any(channel.ending or self._need(channel) > 1 for channel in self._waiting):
+                if not any(channel.ending or self._queued_chunks(channel) > 1 for channel in self._waiting):
                     await asyncio.sleep(start + _GATHER_S - now)
 
-    def _need(self, channel: Channel) -> int:
+    def _queued_chunks(self, channel: Channel) -> int:
         return math.ceil(channel.queued_samples / math.ceil(channel.rate * self._chunk_s))
 
-    async def _turn(self, thread: ThreadPoolExecutor) -> None:
+    async def _run_turn(self, thread: ThreadPoolExecutor) -> None:
         waiting = [channel for channel in self._waiting if not channel.closed]
         feeding = [channel for channel in waiting if channel.has_messages]
         ending = [channel for channel in waiting if channel.ending and not channel.has_messages]
         del ending[max(self._budget // self._flush_chunks, 1) :]
-        shares = fair_shares(list(map(self._need, feeding)), self._budget - len(ending) * self._flush_chunks)
+        shares = fair_shares(list(map(self._queued_chunks, feeding)), self._budget - len(ending) * self._flush_chunks)
         blocks = [
             each.take(share * math.ceil(each.rate * self._chunk_s)) for each, share in zip(feeding, shares, strict=True)
         ]
@@ -104,7 +119,7 @@ class Lane:
             each for each in waiting if (each.has_messages or each.ending) and each not in ending
         )
         try:
-            heard, last = await asyncio.wrap_future(thread.submit(self._hear, feeding, blocks, ending))
+            heard, last = await asyncio.wrap_future(thread.submit(self._run_model, feeding, blocks, ending))
         except Exception as error:
             refusal = report_fault(error)
             for channel in feeding + ending:
@@ -120,8 +135,10 @@ class Lane:
         if self._waiting:
             self._work.set()
 
-    def _hear(self, feeding: list[Channel], blocks: list[np.ndarray], ending: list[Channel]) -> tuple[Any, Any]:
-        start, rates = time.perf_counter(), [channel.rate for channel in feeding]
+    def _run_model(self, feeding: list[Channel], blocks: list[np.ndarray], ending: list[Channel]) -> tuple[Any, Any]:
+        """Feed and finish the channels' streams, on the lane's thread. Return the events of both groups."""
+        start = time.perf_counter()
+        rates = [channel.rate for channel in feeding]
         for channel in feeding + ending:
             channel.stream = channel.stream or self.model.stream(**channel.options)
         heard = self.model.accept_many([channel.stream for channel in feeding], blocks, rates)
@@ -129,13 +146,16 @@ class Lane:
             if channel.settled is not None:
                 channel.settled = channel.stream.settled
         last = self.model.finish_many([channel.stream for channel in ending])
-        self._step.observe(time.perf_counter() - start)
+        self._step_time.observe(time.perf_counter() - start)
         self._audio.inc(sum(len(block) / rate for block, rate in zip(blocks, rates, strict=True)))
         return heard, last
 
 
 class Scheduler:
-    """The models share the machine: a stream uses up one part in its own model's capacity."""
+    """Admits streams to the server's models, and holds a lane for each model.
+
+    The models share the machine: a stream uses up one part in its own model's capacity.
+    """
 
     def __init__(self, models: Mapping[str, Served], max_streams: int | None, metrics: Metrics) -> None:
         self.lanes = {name: Lane(name, served, max_streams, metrics) for name, served in models.items()}
@@ -143,6 +163,7 @@ class Scheduler:
         self.spotters = [lane for lane in self.lanes.values() if isinstance(lane.model, Spotter)]
 
     def check_room(self, lane: Lane) -> None:
+        """Refuse one more stream in `lane` if the server is full, or has fallen behind."""
         lanes = self.lanes.values()
         load = 1 / lane.capacity + sum(each.streams / each.capacity for each in lanes)
         # A model always has room for one: on a small machine, a wake word must not lock the recogniser out.
@@ -151,6 +172,7 @@ class Scheduler:
 
     @contextmanager
     def channel(self, lane: Lane, listener: Listener, on_failure: Callable[[], None]) -> Iterator[Channel]:
+        """Admit a stream, and hold its place for as long as its channel is open."""
         self.check_room(lane)
         channel = Channel(dict(lane.options), listener, lane.wake, on_failure)
         lane.streams += 1

@@ -30,16 +30,19 @@ _BACKLOG = 1024
 
 
 class Listening(NamedTuple):
+    """The ports that a started server has opened, and how many streams each model takes."""
+
     vosk_port: int | None
     wyoming_port: int | None
     capacities: dict[str, int]
 
 
 def run(models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Listening], object]) -> None:
-    """Until SIGTERM or Ctrl-C. A second one ends the process at once."""
+    """Serve until SIGTERM or Ctrl-C. A second one ends the process at once."""
 
     async def main() -> None:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        stop = asyncio.Event()
 
         def on_signal(number: int, _: object) -> None:
             signal.signal(number, signal.SIG_DFL)
@@ -61,7 +64,7 @@ def run(models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Li
 async def serve_until(
     stop: asyncio.Event, models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Listening], object]
 ) -> None:
-    """At the stop, every stream gets the result of the audio that it has sent."""
+    """Serve until `stop` is set. Then every stream gets the result of the audio that it has sent."""
     metrics = Metrics()
     service = Service(settings, Scheduler(models, settings.max_streams, metrics), metrics)
     lanes = [asyncio.create_task(lane.run()) for lane in service.scheduler.lanes.values()]
@@ -71,6 +74,8 @@ async def serve_until(
     connections: Counter[str] = Counter()
 
     class CountedConnection(ServerConnection):
+        """A connection to the WebSocket's port, which is closed at once if there are too many."""
+
         def connection_made(self, transport: asyncio.BaseTransport) -> None:
             super().connection_made(transport)
             connections["vosk"] += 1
@@ -81,7 +86,7 @@ async def serve_until(
             super().connection_lost(exc)
             connections["vosk"] -= 1
 
-    async def tracked(session: Awaitable[None]) -> None:
+    async def track(session: Awaitable[None]) -> None:
         task = asyncio.current_task()
         assert task
         sessions.add(task)
@@ -90,12 +95,12 @@ async def serve_until(
 
     async def on_vosk(socket: ServerConnection) -> None:
         assert socket.request
-        await tracked(VoskSession(service, socket, http.chosen_lane(service, socket.request)).run())
+        await track(VoskSession(service, socket, http.chosen_lane(service, socket.request)).run())
 
     async def on_wyoming(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connections["wyoming"] += 1
         try:
-            await tracked(WyomingSession(service, reader, writer).run(connections["wyoming"]))
+            await track(WyomingSession(service, reader, writer).run(connections["wyoming"]))
         finally:
             connections["wyoming"] -= 1
 
@@ -117,17 +122,20 @@ async def serve_until(
                 logger=quiet,
                 backlog=_BACKLOG,
             )
-            servers["vosk"] = await _bound(opening, settings.host, port)
+            servers["vosk"] = await _bind(opening, settings.host, port)
         if (port := settings.wyoming_port) is not None:
             starting = asyncio.start_server(on_wyoming, settings.host, port, limit=MAX_MESSAGE_BYTES, backlog=_BACKLOG)
-            servers["wyoming"] = await _bound(starting, settings.host, port)
+            servers["wyoming"] = await _bind(starting, settings.host, port)
         ports = {name: server.sockets[0].getsockname()[1] for name, server in servers.items()}
         capacities = {name: lane.capacity for name, lane in service.scheduler.lanes.items()}
         on_ready(Listening(ports.get("vosk"), ports.get("wyoming"), capacities))
         await stop.wait()
     finally:
         for name, server in servers.items():
-            server.close(close_connections=False) if name == "vosk" else server.close()
+            if name == "vosk":
+                server.close(close_connections=False)
+            else:
+                server.close()
         service.stop()
         if sessions:
             await asyncio.wait(sessions, timeout=STOP_S)
@@ -135,7 +143,7 @@ async def serve_until(
             task.cancel()
 
 
-async def _bound(server: Awaitable[T], host: str, port: int) -> T:
+async def _bind(server: Awaitable[T], host: str, port: int) -> T:
     try:
         return await server
     except OSError as error:

@@ -8,17 +8,19 @@ VOSK_PORT, WYOMING_PORT = 2700, 10300
 
 MAX_MESSAGE_BYTES = 2**20
 MAX_QUEUED_S = 5.0
-"""Of one stream's audio. Beyond it the connection is not read, which slows the sender and loses nothing."""
+"""The most audio that one stream queues. Beyond it the connection is not read, so the sender slows down."""
 MAX_UNREAD_BYTES = 4 * 2**20
-"""Of replies to one client."""
+"""The most bytes of replies that one client may leave unread."""
 SPARE_CONNECTIONS = 256
-"""On each port, beyond the streams that can run."""
+"""The connections that each port takes, beyond the streams that can run."""
 STOP_S = 10.0
 """How long a stopping server works on the audio that it already has."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A server's options: where it listens, whom it lets in, and for how long."""
+
     host: str = "127.0.0.1"
     vosk_port: int | None = VOSK_PORT
     wyoming_port: int | None = WYOMING_PORT
@@ -31,7 +33,7 @@ class Settings:
 
 
 class Refusal(Exception):
-    """Ends one connection. Its message goes to that client, and never to a log.
+    """The error that ends one connection. Its message goes to that client, and never to a log.
 
     It is no ValueError, as the wyoming package takes those for the end of the connection.
     """

@@ -65,7 +65,6 @@ def test_one_command_converts_from_audio_alone_and_a_second_changes_nothing(conv
 
 
 def test_the_runtime_gives_the_masked_pass_far_past_the_left_context(conversion, parakeet):
-    """FAULTS 2."""
     audio = probe_audio(1, 200 * 2560)
     expected = masked(network_of(conversion, parakeet), audio[0]).numpy()
     for precision, tolerance in ("float32", 1e-3), ("int8", 0.15):
@@ -74,7 +73,6 @@ def test_the_runtime_gives_the_masked_pass_far_past_the_left_context(conversion,
 
 
 def test_an_int8_stream_depends_on_neither_its_batch_nor_audio_past_the_lookahead(conversion):
-    """FAULTS 12."""
     engine, quiet = firstword.load(conversion[0], precision="int8").engine, noise(20 * 2560, level=0.001)
     alone = engine.run_clips(quiet[None])[0][0]
     loud = noise(len(quiet), 1, 0.3)
@@ -92,7 +90,6 @@ def test_block_sizes_do_not_matter_and_no_training_package_is_loaded(conversion)
 
 
 def test_an_excerpts_loss_does_not_depend_on_its_batch(corpus, parakeet, tmp_path):
-    """FAULTS 12."""
     task = task_of(job_of(corpus, tmp_path), parakeet)
     clean = torch.from_numpy(np.stack([noise(25600, 0, 0.001), noise(25600, 1, 0.3)]))
     both = Excerpts(
@@ -120,7 +117,6 @@ def test_training_lowers_the_loss_and_leaves_the_teacher_alone(corpus, parakeet,
 
 
 def test_a_stopped_run_ends_with_the_same_weights_across_an_epoch(corpus, parakeet, tmp_path):
-    """FAULTS 11."""
     job = job_of(corpus, tmp_path, "train.validations=4", steps=12)
     whole, stopped, resumed = (task_of(job, parakeet) for _ in range(3))
     assert Trainer("student", whole, job.recipe.train, 0, tmp_path / "a", latest=True).run().epoch > 0
@@ -156,7 +152,7 @@ def test_only_the_matched_blocks_and_those_below_learn_from_hidden_states(
 
 
 def test_an_excerpt_with_no_speech_teaches_the_blank(corpus, parakeet, tmp_path):
-    """FAULTS 16. This random teacher hears tokens in silence."""
+    """This random teacher hears tokens in silence."""
     job = job_of(corpus, tmp_path, "augment.speechless_share=1", "train.learning_rate=0.1", steps=24)
     task = task_of(job, parakeet)
     task._teacher.network.head.bias[0] -= 4  # the student shares it
@@ -198,7 +194,6 @@ def test_a_run_can_start_from_an_earlier_ones_adapters(conversion, corpus, parak
 
 
 def test_an_export_that_differs_fails(conversion, parakeet, tmp_path, monkeypatch):
-    """FAULTS 13."""
     monkeypatch.setattr(lowering.TapSum, "forward", lambda self, frames: frames[:, :4] * 9)
     with pytest.raises(FirstwordError, match="export failed"):
         write_bundle(tmp_path, network_of(conversion, parakeet), read_manifest(conversion[0] / "model"))

@@ -50,7 +50,6 @@ def test_a_student_whose_window_holds_the_whole_clip_starts_as_its_teacher(parak
 @pytest.mark.parametrize("chunking", CHUNKINGS)
 @torch.no_grad()
 def test_chunks_with_their_state_give_the_masked_pass(parakeet, chunking):
-    """FAULTS 2."""
     encoder, (chunk, left, ahead) = streaming(parakeet, chunking).encoder, chunking
     frames = torch.randn(2, 36 + ahead, 32)
     state, outputs = encoder.initial_state(2, left), []

@@ -63,7 +63,7 @@ def load_voice(name: str) -> Any:
 
 
 def speak(voice: Any, text: str, rng: random.Random) -> tuple[np.ndarray, list[tuple[float, float]]]:
-    """The samples, and each word's start and end."""
+    """Synthesise `text`. Return the samples, and each word's start and end."""
     phonemes = voice.phonemize(text)[0]
     if phonemes.count(" ") != text.count(" "):  # eSpeak runs "in the" together
         phonemes = list(" ".join("".join(voice.phonemize(word)[0]) for word in text.split()))
@@ -87,14 +87,18 @@ def write_opus(path: Path, samples: np.ndarray) -> None:
 
 
 def main() -> None:
-    here, rng = Path(__file__).parent, random.Random(0)
+    here = Path(__file__).parent
+    rng = random.Random(0)
     voices = {name: load_voice(path) for name, path in VOICES.items()}
     texts = iter(sentences(rng))
     alignments = []
     for split, size in SIZES.items():
-        audio, lines, position = [], [], 0
+        audio = []
+        lines = []
+        position = 0
         for index, (speaker, voice) in zip(range(size), itertools.cycle(voices.items())):
-            key, text = f"{split}-{index:03d}", next(texts)
+            key = f"{split}-{index:03d}"
+            text = next(texts)
             samples, spans = speak(voice, text, rng)
             start, end = round(position / RATE, 3), round((position + len(samples)) / RATE, 3)
             line = {"key": key, "wav": f"{split}.opus", "start": start, "end": end, "txt": text, "speaker": speaker}

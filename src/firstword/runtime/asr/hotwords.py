@@ -18,11 +18,14 @@ BOOST, MAX_BOOST = 1.0, 10.0
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _MOST_LETTERS = 6  # a longer phrase earns no more, so it cannot overrule clear speech
-_REMEMBERED_STEPS = 4096
+_CACHED_TRANSITIONS = 4096
 
 
 class _Letters(dict[int, str]):
-    """For `str.translate`: no case, accents or apostrophes, and a space at every word's edge that the text shows."""
+    """A table for `str.translate` that folds text into the letters that hotwords are matched by.
+
+    It leaves no case, accents or apostrophes, and a space at every word's edge that the text shows.
+    """
 
     def __missing__(self, code: int) -> str:
         chars = unicodedata.normalize("NFKD", chr(code)).casefold()
@@ -32,7 +35,7 @@ class _Letters(dict[int, str]):
 
 
 class Alphabet:
-    """A vocabulary's tokens as letters."""
+    """A vocabulary's tokens, spelled in the letters that hotwords are matched by."""
 
     def __init__(self, tokens: Sequence[str]) -> None:
         letters = _Letters()
@@ -49,12 +52,12 @@ class Alphabet:
 
 
 class Match(NamedTuple):
-    """How a hypothesis stands. The three bonuses are log-probabilities."""
+    """A hypothesis's progress through the hotwords. The three bonuses are log-probabilities."""
 
     tail: str = " "
     """Its longest ending that begins a phrase."""
     committed_bonus: float = 0.0
-    """By whole phrases."""
+    """For the whole phrases that it holds."""
     final_bonus: float = 0.0
     """With a phrase that would be whole if the last word ended here."""
     partial_bonus: float = 0.0
@@ -62,36 +65,37 @@ class Match(NamedTuple):
 
 
 class Hotwords:
-    """Streams of one model can share it."""
+    """A list of phrases, prepared for biasing the beam search. Streams of one model can share it."""
 
     def __init__(self, phrases: Iterable[str], alphabet: Alphabet, boost: float = BOOST) -> None:
         if not 0 < boost <= MAX_BOOST:
             raise FirstwordError(f"the hotwords' boost must be over 0 and at most {MAX_BOOST:g}, not {boost}")
         self.alphabet, self._boost = alphabet, boost
-        spelled = alphabet.spell(phrases := [phrases] if isinstance(phrases, str) else list(phrases))
+        phrases = [phrases] if isinstance(phrases, str) else list(phrases)
+        spelled = alphabet.spell(phrases)
         if None in spelled:
             phrase = phrases[spelled.index(None)]
             raise FirstwordError(f"this model cannot spell the hotword {phrase!r}; write it out as it is said")
-        self._set(spelled)
+        self._set_phrases(spelled)
 
-    def _set(self, spelled: Iterable[str | None]) -> None:
+    def _set_phrases(self, spelled: Iterable[str | None]) -> None:
         self._sorted = sorted(filter(None, spelled))
         self._whole = set(self._sorted)
-        self._steps: dict[tuple[str, int], Match] = {}
+        self._transitions: dict[tuple[str, int], Match] = {}
 
     def __len__(self) -> int:
         return len(self._whole)
 
     def extended(self, phrases: Sequence[str]) -> Hotwords:
-        """With a list that was made for any model: what this one cannot spell is left out."""
+        """Return a copy with more phrases, from a list made for any model: what this one cannot spell is left out."""
         longer = copy.copy(self)
-        longer._set([*self._sorted, *self.alphabet.spell(phrases)])
+        longer._set_phrases([*self._sorted, *self.alphabet.spell(phrases)])
         return longer
 
     def after(self, match: Match, token: int) -> Match:
-        tail, committed_bonus, final_bonus, partial_bonus = self._steps.get((match.tail, token)) or self._step(
-            match.tail, token
-        )
+        """The match of a hypothesis once `token` extends it."""
+        transition = self._transitions.get((match.tail, token)) or self._compute_transition(match.tail, token)
+        tail, committed_bonus, final_bonus, partial_bonus = transition
         return Match(
             tail,
             match.committed_bonus + committed_bonus,
@@ -99,15 +103,15 @@ class Hotwords:
             match.committed_bonus + partial_bonus,
         )
 
-    def _step(self, tail: str, token: int) -> Match:
-        if len(self._steps) == _REMEMBERED_STEPS:
-            self._steps.clear()
+    def _compute_transition(self, tail: str, token: int) -> Match:
+        if len(self._transitions) == _CACHED_TRANSITIONS:
+            self._transitions.clear()
         longer, committed_bonus = self._read(tail, self.alphabet.tokens[token])
         final_bonus = committed_bonus + self._read(longer, " ")[1]
-        step = self._steps[tail, token] = Match(
-            longer, committed_bonus, final_bonus, max(committed_bonus + self._worth(longer), final_bonus)
+        transition = self._transitions[tail, token] = Match(
+            longer, committed_bonus, final_bonus, max(committed_bonus + self._bonus(longer), final_bonus)
         )
-        return step
+        return transition
 
     def _read(self, tail: str, letters: str) -> tuple[str, float]:
         committed_bonus = 0.0
@@ -115,7 +119,7 @@ class Hotwords:
             if letter != " " or not tail.endswith(" "):
                 text = tail + letter
                 endings = [text[at:] for at, char in enumerate(text) if char == " "]
-                committed_bonus += self._worth(next((ending for ending in endings if ending in self._whole), ""))
+                committed_bonus += self._bonus(next((ending for ending in endings if ending in self._whole), ""))
                 tail = next(filter(self._begins_a_phrase, endings), "")
         return tail, committed_bonus
 
@@ -123,5 +127,5 @@ class Hotwords:
         after = bisect_right(self._sorted, text)
         return after < len(self._sorted) and self._sorted[after].startswith(text)
 
-    def _worth(self, text: str) -> float:
+    def _bonus(self, text: str) -> float:
         return self._boost * min(len(text) - text.count(" "), _MOST_LETTERS)

@@ -22,7 +22,7 @@ from firstword.runtime.events import Event
 from firstword.runtime.samples import Floats
 from firstword.runtime.streams import Model, Stream, check_threads
 
-_Chunk = tuple[Floats, list[int], Floats]
+_ChunkOutputs = tuple[Floats, list[int], Floats]
 """Log-probabilities, the likeliest token and the encoding, for each frame."""
 
 
@@ -34,6 +34,7 @@ def check_rescoring(name: str | Path, manifest: bundle.AsrManifest) -> None:
 def open_engine(
     folder: Path, manifest: bundle.AsrManifest, precision: bundle.Precision, threads: int, compiled: bool
 ) -> Engine:
+    """Open the compiled engine if it is wanted and can run this bundle in this precision, or else ONNX Runtime."""
     if compiled and precision == "int8" and can_compile(folder):
         from firstword.runtime.engines.compiled.engine import CompiledEngine
 
@@ -42,6 +43,8 @@ def open_engine(
 
 
 class Recognizer(Model[Event]):
+    """A streaming speech recogniser, loaded from a bundle. `stream` opens a live stream of it."""
+
     def __init__(
         self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None, compiled: bool = True
     ) -> None:
@@ -82,12 +85,13 @@ class Recognizer(Model[Event]):
                 microphone. For measuring delay; otherwise no time passes the end of the audio.
         """
         defaults = self.manifest.decoding
-        favoured = self._favoured(hotwords, boost)
-        needs_beam = rescore or bool(favoured)
+        prepared = self._prepare_hotwords(hotwords, boost)
+        needs_beam = rescore or bool(prepared)
         beam = (defaults.beam if needs_beam else 1) if beam is None else beam
         endpoint_s = defaults.endpoint_s if endpoint_s is None else endpoint_s
         max_utterance_s = defaults.max_utterance_s if max_utterance_s is None else max_utterance_s
-        if not 1 + needs_beam <= beam <= MAX_BEAM:
+        least_beam = 2 if needs_beam else 1
+        if not least_beam <= beam <= MAX_BEAM:
             raise FirstwordError(
                 f"beam must be from 1 to {MAX_BEAM}, and at least 2 to rescore or for hotwords, not {beam}"
             )
@@ -96,7 +100,7 @@ class Recognizer(Model[Event]):
                 raise FirstwordError(f"the {name} must be over 0 and at most {MAX_UTTERANCE_S} seconds, not {seconds}")
         transcript = Transcript(
             self._speller,
-            Greedy() if beam == 1 else PrefixBeam(beam, favoured or None),
+            Greedy() if beam == 1 else PrefixBeam(beam, prepared or None),
             self._rescorer if rescore else None,
             self.manifest.timing.frame_ms / 1000,
             endpoint_s,
@@ -105,10 +109,10 @@ class Recognizer(Model[Event]):
         return RecognizerStream(self, transcript, count_flush)
 
     def hotwords(self, phrases: Iterable[str], boost: float | None = None) -> Hotwords:
-        """A list read once, for any number of streams."""
+        """Prepare a list of hotwords once, for any number of streams."""
         return Hotwords(phrases, self._alphabet, BOOST if boost is None else boost)
 
-    def _favoured(self, hotwords: Iterable[str] | Hotwords | None, boost: float | None) -> Hotwords | None:
+    def _prepare_hotwords(self, hotwords: Iterable[str] | Hotwords | None, boost: float | None) -> Hotwords | None:
         if not isinstance(hotwords, Hotwords):
             return self.hotwords(hotwords, boost) if hotwords else None
         if boost is not None:
@@ -128,13 +132,15 @@ class Recognizer(Model[Event]):
         check_rescoring(self.folder, self.manifest)
         return Rescorer(bundle.open_graph(self.folder / bundle.DECODER, self.threads), self.manifest.decoding)
 
-    def _parts(self, outputs: list[Floats]) -> list[_Chunk]:
+    def _parts(self, outputs: list[Floats]) -> list[_ChunkOutputs]:
         log_probs, encoded = outputs
         # Indexing, not zip: iterating over an array ends in a formatted IndexError, dear at every step.
         return [(log_probs[row], tokens, encoded[row]) for row, tokens in enumerate(log_probs.argmax(2).tolist())]
 
 
 class RecognizerStream(Stream[Event]):
+    """One live audio stream of a recogniser. It gives Partial and Final events."""
+
     def __init__(self, model: Recognizer, transcript: Transcript, count_flush: bool) -> None:
         super().__init__(model, model.manifest, count_flush)
         self._transcript = transcript
@@ -145,8 +151,9 @@ class RecognizerStream(Stream[Event]):
         with self._model._lock:
             return self._transcript.settled
 
-    def _advance(self, part: _Chunk) -> list[Event]:
-        (log_probs, likeliest, encoded), now_s = part, self._now_s
+    def _advance(self, part: _ChunkOutputs) -> list[Event]:
+        log_probs, likeliest, encoded = part
+        now_s = self._now_s
         events = []
         for frame, token in enumerate(likeliest):
             events += self._transcript.advance(log_probs[frame], token, encoded[frame], now_s)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Rescorer:
+    """Attention rescoring: ranks hypotheses by both directions of the decoder, and by their CTC scores."""
+
     def __init__(self, session: onnxruntime.InferenceSession, decoding: Decoding) -> None:
         self._session = session
         self._decoding = decoding

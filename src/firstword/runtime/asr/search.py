@@ -20,6 +20,8 @@ _TINY = sys.float_info.min
 
 @dataclass(slots=True)
 class Token:
+    """A token of a hypothesis, with the frame at which it fired and its peak probability."""
+
     id: int
     frame: int
     probability: float
@@ -29,39 +31,45 @@ Tokens = tuple[Token, ...]
 
 
 class Hypothesis(NamedTuple):
+    """A candidate transcript of the utterance so far, with its CTC score."""
+
     tokens: Tokens
     log_prob: float
     """With its hotwords' bonus, and up to a constant that all hypotheses share."""
 
 
 class Search(Protocol):
+    """A CTC decoder that takes one frame at a time."""
+
     best: Tokens
     """The same object for as long as it is unchanged."""
 
     def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None: ...
 
     def hypotheses(self) -> list[Hypothesis]:
-        """The best is first."""
+        """The candidates so far, the best first."""
         ...
 
     def restart(self, kept: Tokens) -> None:
-        """Begin an utterance with `kept`. A token that is still sounding does not fire again."""
+        """Begin an utterance with `kept`. A token that is still the likeliest does not fire again."""
         ...
 
 
 class Greedy:
+    """Greedy CTC search: each frame's likeliest token, without blanks and repeats."""
+
     def __init__(self) -> None:
         self.best: Tokens = ()
-        self._held = BLANK
+        self._previous_likeliest = BLANK
 
     def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None:
         if likeliest != BLANK:
             probability = math.exp(log_probs[likeliest])
-            if likeliest != self._held:
+            if likeliest != self._previous_likeliest:
                 self.best += (Token(likeliest, frame, probability),)
             elif self.best:
                 self.best[-1].probability = max(self.best[-1].probability, probability)
-        self._held = likeliest
+        self._previous_likeliest = likeliest
 
     def hypotheses(self) -> list[Hypothesis]:
         return [Hypothesis(self.best, 0.0)]
@@ -72,6 +80,8 @@ class Greedy:
 
 @dataclass(slots=True)
 class _Prefix:
+    """One entry of the beam: a sequence of tokens, and the probability of the CTC paths that spell it."""
+
     tokens: Tokens
     last: int
     match: Match
@@ -89,18 +99,20 @@ class PrefixBeam:
 
     def __init__(self, beam: int, hotwords: Hotwords | None = None) -> None:
         self._beam, self._hotwords = beam, hotwords
-        self._held = BLANK
+        self._previous_likeliest = BLANK
         self.restart(())
 
     def restart(self, kept: Tokens) -> None:
-        ids, last = tuple(token.id for token in kept), kept[-1].id if kept else self._held
+        ids = tuple(token.id for token in kept)
+        last = kept[-1].id if kept else self._previous_likeliest
         match = reduce(self._hotwords.after, ids, Match()) if self._hotwords else Match()
-        p_non_blank = float(last == self._held != BLANK)
+        p_non_blank = 1.0 if last == self._previous_likeliest != BLANK else 0.0
         self._prefixes = {ids: _Prefix(kept, last, match, 1 - p_non_blank, p_non_blank)}
         self.best = kept
 
     def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None:
-        self._held, blank = likeliest, math.exp(log_probs[BLANK])
+        self._previous_likeliest = likeliest
+        blank = math.exp(log_probs[BLANK])
         grown = {
             ids: _Prefix(
                 old.tokens,
@@ -114,12 +126,13 @@ class PrefixBeam:
         if candidates := self._candidates(log_probs, likeliest):
             self._extend(grown, candidates, frame)
 
-        # The best as it stands always stays, however many others hope for a hotword.
+        # The best as it stands always stays, however many others hold part of a hotword.
         best = max(grown.values(), key=lambda prefix: prefix.score(prefix.match.final_bonus))
         ranked = sorted(
             grown.items(), key=lambda item: (item[1] is not best, -item[1].score(item[1].match.partial_bonus))
         )
-        self.best, scale = best.tokens, best.p_blank + best.p_non_blank
+        self.best = best.tokens
+        scale = best.p_blank + best.p_non_blank
         self._prefixes = {ids: prefix for ids, prefix in ranked[: self._beam] if prefix.p_blank or prefix.p_non_blank}
         for prefix in self._prefixes.values():
             prefix.p_blank /= scale
@@ -139,7 +152,8 @@ class PrefixBeam:
             for token, probability in candidates:
                 mass = probability * (old.p_blank if token == old.last else old.p_blank + old.p_non_blank)
                 if token in endings and (longer := grown.get((*ids, token))):
-                    if mass > longer.p_blank + longer.p_non_blank and longer.tokens is not self.best:  # it only stirred
+                    # Its last token was only faint before, so it takes this frame as its time.
+                    if mass > longer.p_blank + longer.p_non_blank and longer.tokens is not self.best:
                         longer.tokens = (*old.tokens, Token(token, frame, probability))
                     longer.tokens[-1].probability = max(longer.tokens[-1].probability, probability)
                     longer.p_non_blank += mass

@@ -18,7 +18,7 @@ _LOOK_ALIKES = str.maketrans("<>{}", "‹›｛｝")
 
 
 def subtitles(finals: Iterable[Final], kind: Literal["srt", "vtt"]) -> Iterator[str]:
-    """The file, in pieces. Each utterance's cues come as soon as it does."""
+    """Yield a subtitle file in pieces. Each utterance's cues come as soon as it does."""
     if kind == "vtt":
         yield "WEBVTT\n\n"
     number, shown_until = 0, 0.0

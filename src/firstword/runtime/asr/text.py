@@ -21,11 +21,12 @@ is_special = re.compile("<.+>").fullmatch
 
 
 def join_words(words: Iterable[str]) -> str:
+    """Join words with spaces, except between characters of Chinese or Japanese."""
     return _SPACE_BETWEEN_UNSPACED.sub("", " ".join(words))
 
 
 def append_word(text: str, word: str) -> str:
-    """As `join_words`, without reading `text` again."""
+    """Add a word to `text` as `join_words` would, without reading `text` again."""
     return text[:-1] + join_words([text[-1], word]) if text else word
 
 

@@ -27,7 +27,10 @@ class _Spelled(NamedTuple):
 
 
 class Transcript:
-    """An endpoint restarts the search only. The encoder keeps its state, so no word after it is cut off."""
+    """One stream's running transcript: it searches the frames, finds endpoints, and times the words.
+
+    An endpoint restarts the search only. The encoder keeps its state, so no word after it is cut off.
+    """
 
     def __init__(
         self,
@@ -38,14 +41,17 @@ class Transcript:
         endpoint_s: float,
         max_utterance_s: float,
     ) -> None:
-        self._speller, self._search, self._rescorer, self._frame_s = speller, search, rescorer, frame_s
+        self._speller = speller
+        self._search = search
+        self._rescorer = rescorer
+        self._frame_s = frame_s
         self._endpoint_frames, self._longest_frames, self._lead_frames = (
             max(math.ceil(round(seconds / frame_s, 6)), 1) for seconds in (endpoint_s, max_utterance_s, _LEAD_S)
         )
         self._encoded: deque[NDArray[np.float32]] = deque()
         self._frames = 0
-        self._quiet_frames = 0
-        self._first_sound: int | None = None
+        self._blank_frames = 0
+        self._first_token_frame: int | None = None
         self._shown: Tokens = ()
         self._shown_at: dict[tuple[str, int], float] = {}  # by word and last frame
         self._spelled: list[_Spelled] = []
@@ -56,25 +62,27 @@ class Transcript:
     ) -> list[Event]:
         """Take one frame, for which `now_s` seconds of audio were needed."""
         self._search.advance(self._frames, log_probs, likeliest)
-        self._quiet_frames = self._quiet_frames + 1 if likeliest == BLANK else 0
-        if self._first_sound is None and likeliest != BLANK:
-            self._first_sound = self._frames
+        self._blank_frames = self._blank_frames + 1 if likeliest == BLANK else 0
+        if self._first_token_frame is None and likeliest != BLANK:
+            self._first_token_frame = self._frames
         self._frames += 1
         self._now_s = now_s
-        heard = 0 if self._first_sound is None else self._frames - self._first_sound
+        utterance_frames = 0 if self._first_token_frame is None else self._frames - self._first_token_frame
         if self._rescorer is not None:
             self._encoded.append(encoded.copy())  # a view would keep the whole batch alive
-            self._keep(heard + self._lead_frames)
+            self._trim_encoded(utterance_frames + self._lead_frames)
 
         events = self._show()
-        if self._quiet_frames >= self._endpoint_frames:
+        if self._blank_frames >= self._endpoint_frames:
             events += self.end()
-        elif heard >= self._longest_frames:
+        elif utterance_frames >= self._longest_frames:
             events += self.end(keep_last_word=True) + self._show()
         return events
 
     def _show(self) -> list[Event]:
-        best, before = self._search.best, self._partial
+        """Spell the best hypothesis, and give a Partial if its text has changed."""
+        best = self._search.best
+        before = self._partial
         if best is self._shown:
             return []
         start = self._unspell(best)
@@ -117,19 +125,21 @@ class Transcript:
 
         self._search.restart(kept)
         self._shown_at = {key: time for key, time in self._shown_at.items() if kept and key[1] >= kept[0].frame}
-        self._first_sound = kept[0].frame if kept else None
+        self._first_token_frame = kept[0].frame if kept else None
         if words:
-            self._keep(self._frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
-        self._quiet_frames, self._shown, self._spelled = 0, (), []
+            self._trim_encoded(self._frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
+        self._blank_frames = 0
+        self._shown = ()
+        self._spelled = []
         return events
 
     def _choose(self) -> Tokens:
         hypotheses = self._search.hypotheses()
-        if self._rescorer is None or len(hypotheses) == 1 or self._first_sound is None or not self._encoded:
+        if self._rescorer is None or len(hypotheses) == 1 or self._first_token_frame is None or not self._encoded:
             return self._search.best
         return self._rescorer.choose(hypotheses, np.stack(self._encoded))
 
-    def _keep(self, frames: int) -> None:
+    def _trim_encoded(self, frames: int) -> None:
         while len(self._encoded) > frames:
             self._encoded.popleft()
 

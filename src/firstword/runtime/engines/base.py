@@ -1,4 +1,4 @@
-"""What steps many streams through a network at once, and keeps their state."""
+"""The interface that every engine gives to a model."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from firstword.runtime.windows import Windows
 
 
 class Engine(ABC):
-    """It knows a stream by a number, its row."""
+    """Steps many streams through a network at once, and keeps their state.
+
+    It knows each stream by a number, its handle.
+    """
 
     name: str
     max_windows: int
-    """The most that one step may take. More would be no faster."""
+    """The most windows that one step may take. More would be no faster."""
     chains: bool
     """Whether one step can take several windows of the same stream."""
 
@@ -26,32 +29,33 @@ class Engine(ABC):
 
     @abstractmethod
     def acquire(self) -> int:
-        """A row for a new stream."""
+        """Make the state of a new stream, and return its handle."""
 
     @abstractmethod
-    def release(self, row: int) -> None:
-        """Safe from any thread at any moment, as the garbage collector calls it."""
+    def release(self, handle: int) -> None:
+        """Free a stream's state. Safe from any thread at any moment, as the garbage collector calls it."""
 
     @abstractmethod
-    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
-        """A chunk for each of `rows`, which are sorted: the network's outputs, with the batch first.
+    def step(self, handles: list[int], windows: Sequence[bytearray]) -> list[Floats]:
+        """Run a window for each of `handles`, which are sorted. Return the network's outputs, with the batch first.
 
         The next step may write over them.
         """
 
     def run_clips(self, audio: Floats) -> list[Floats]:
-        """`step`'s outputs for the whole of (B, N) 16 kHz audio, stepped as new streams. For checks and plots."""
+        """Run the whole of (B, N) 16 kHz audio as new streams, and join `step`'s outputs. For checks and plots."""
         if len(audio) > self.max_windows:
             parts = self.run_clips(audio[:1]), self.run_clips(audio[1:])
             return [np.concatenate(pair) for pair in zip(*parts, strict=True)]
-        rows, sources = sorted(self.acquire() for _ in audio), [Windows(self._manifest) for _ in audio]
+        handles = sorted(self.acquire() for _ in audio)
+        sources = [Windows(self._manifest) for _ in audio]
         for source, samples in zip(sources, audio, strict=True):
             source.push(samples, SAMPLE_RATE)
             source.flush()
         outputs = [
-            [output.copy() for output in self.step(rows, [source.take() for source in sources])]
+            [output.copy() for output in self.step(handles, [source.take() for source in sources])]
             for _ in range(0, audio.shape[1], self._manifest.step_samples)
         ]
-        for row in rows:
-            self.release(row)
+        for handle in handles:
+            self.release(handle)
         return [np.concatenate(chunks, 1) for chunks in zip(*outputs, strict=True)]

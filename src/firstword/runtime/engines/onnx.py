@@ -25,9 +25,9 @@ def _shape(value: onnxruntime.NodeArg, batch: int) -> list[int]:
 
 
 class _Call:
-    """The graph bound to fixed arrays, for some rows of the pool. It serves for as long as the same rows step.
+    """The graph bound to fixed arrays, for one batch of streams. It serves for as long as the same ones step.
 
-    Adjacent rows are read where they lie. Scattered ones are copied, so their call serves only once.
+    Adjacent rows of the pool are read where they lie. Scattered ones are copied, so their call serves only once.
     """
 
     def __init__(
@@ -35,22 +35,22 @@ class _Call:
         session: onnxruntime.InferenceSession,
         manifest: Manifest,
         pools: list[Floats],
-        room: dict[str, Floats],
-        rows: list[int],
+        buffers: dict[str, Floats],
+        handles: list[int],
     ) -> None:
-        self.rows = rows
-        self.in_place = rows[-1] - rows[0] == len(rows) - 1
-        self.chosen = slice(rows[0], rows[-1] + 1) if self.in_place else rows
-        samples = room["samples"][: len(rows) * manifest.window_samples]
+        self.handles = handles
+        self.in_place = handles[-1] - handles[0] == len(handles) - 1
+        self.chosen = slice(handles[0], handles[-1] + 1) if self.in_place else handles
+        samples = buffers["samples"][: len(handles) * manifest.window_samples]
         self.samples = samples.data.cast("B")
-        self.offsets = np.empty(len(rows), np.int64)
-        self._inputs: dict[str, np.ndarray] = {"samples": samples.reshape(len(rows), -1)}
+        self.offsets = np.empty(len(handles), np.int64)
+        self._inputs: dict[str, np.ndarray] = {"samples": samples.reshape(len(handles), -1)}
         if any(state.ring for state in manifest.states):
             self._inputs["offset"] = self.offsets
         for state, pool in zip(manifest.states, pools, strict=True):
             self._inputs |= {name: layer[self.chosen] for name, layer in zip(state.inputs, pool, strict=True)}
-        shapes = {output.name: _shape(output, len(rows)) for output in session.get_outputs()}
-        outputs = {name: room[name][: math.prod(shape)].reshape(shape) for name, shape in shapes.items()}
+        shapes = {output.name: _shape(output, len(handles)) for output in session.get_outputs()}
+        outputs = {name: buffers[name][: math.prod(shape)].reshape(shape) for name, shape in shapes.items()}
         names = [state.name for state in manifest.states]
         self.results = [array for name, array in outputs.items() if name not in names]
         updates = [(state.ring, pool, outputs[state.name]) for state, pool in zip(manifest.states, pools, strict=True)]
@@ -63,13 +63,14 @@ class _Call:
 
 
 class GraphEngine(Engine):
-    """Each stream owns one row of a shared pool.
+    """The engine that runs on ONNX Runtime. A stream's handle is the index of its row in a shared pool of state.
 
-    The graph never changes the pool: it reads rows and returns what to write. So attention memory, nearly all of
-    the state, need not be copied.
+    The graph never changes the pool: it reads rows and returns what to write. So attention memory, nearly all of the
+    state, need not be copied.
     """
 
-    name, chains = "onnx", False
+    name = "onnx"
+    chains = False
 
     def __init__(self, session: onnxruntime.InferenceSession, manifest: Manifest) -> None:
         super().__init__(manifest)
@@ -78,47 +79,48 @@ class GraphEngine(Engine):
         self._offsets: list[int] = []
         self.max_windows = 64 if manifest.task == "kws" else 128
         values = session.get_inputs()[0], *session.get_outputs()
-        self._room = {each.name: np.empty(math.prod(_shape(each, self.max_windows)), np.float32) for each in values}
+        self._buffers = {each.name: np.empty(math.prod(_shape(each, self.max_windows)), np.float32) for each in values}
         """For every call's samples and outputs, so that they stay in the cache."""
         self._calls: dict[tuple[int, ...], _Call] = {}
         self._free: list[int] = []
         self._released: deque[int] = deque()
 
     def acquire(self) -> int:
-        """The lowest free row, cleared."""
+        """Clear the pool's lowest free row, and return its index."""
         while self._released:
             heapq.heappush(self._free, self._released.popleft())
         if not self._free:
             self._grow()
-        row = heapq.heappop(self._free)
-        self._offsets[row] = 0
+        handle = heapq.heappop(self._free)
+        self._offsets[handle] = 0
         for pool in self._pools:
-            pool[:, row] = 0
-        return row
+            pool[:, handle] = 0
+        return handle
 
-    def release(self, row: int) -> None:
-        self._released.append(row)
+    def release(self, handle: int) -> None:
+        self._released.append(handle)
 
     def _grow(self) -> None:
-        rows = len(self._offsets)
-        grown = max(2 * rows, 1)
+        size = len(self._offsets)
+        grown = max(2 * size, 1)
         for index, pool in enumerate(self._pools):
             self._pools[index] = np.zeros((len(pool), grown, *pool.shape[2:]), np.float32)
-            self._pools[index][:, :rows] = pool
-        self._offsets += [0] * (grown - rows)
-        self._free, self._calls = list(range(rows, grown)), {}
+            self._pools[index][:, :size] = pool
+        self._offsets += [0] * (grown - size)
+        self._free = list(range(size, grown))
+        self._calls = {}
 
-    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
-        call = self._calls.get(key := tuple(rows))
+    def step(self, handles: list[int], windows: Sequence[bytearray]) -> list[Floats]:
+        call = self._calls.get(key := tuple(handles))
         if call is None:
-            call = _Call(self._session, self._manifest, self._pools, self._room, rows)
+            call = _Call(self._session, self._manifest, self._pools, self._buffers, handles)
             if len(self._calls) == _KEPT_CALLS:
                 self._calls.clear()
             if call.in_place:
                 self._calls[key] = call
         call.samples[:] = b"".join(windows)
         if call.rings:
-            call.offsets[:] = [self._offsets[row] for row in rows]
+            call.offsets[:] = [self._offsets[handle] for handle in handles]
         self._session.run_with_iobinding(call.binding)
 
         for pool, update in call.replaced:
@@ -129,8 +131,8 @@ class GraphEngine(Engine):
 
     def _write_rings(self, call: _Call) -> None:
         frames = self._manifest.timing.chunk_ms // self._manifest.timing.frame_ms
-        for index, row in enumerate(call.rows):
+        for index, handle in enumerate(call.handles):
             for pool, update in call.rings:
-                slot = self._offsets[row] % pool.shape[3]  # a ring holds whole chunks, so one never wraps
-                pool[:, row, :, slot : slot + frames] = update[:, index]
-            self._offsets[row] += frames
+                slot = self._offsets[handle] % pool.shape[3]  # a ring holds whole chunks, so one never wraps
+                pool[:, handle, :, slot : slot + frames] = update[:, index]
+            self._offsets[handle] += frames

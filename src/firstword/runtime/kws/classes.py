@@ -13,7 +13,7 @@ def class_names(keywords: Sequence[str]) -> list[str]:
 
 
 def class_index(label: str | None, keywords: Sequence[str]) -> int:
-    """Any label that is neither silence nor a keyword is unknown."""
+    """The number of a label's class. Any label that is neither silence nor a keyword is unknown."""
     if label in keywords:
         return FIRST_KEYWORD + keywords.index(label)
     return SILENCE_CLASS if label == SILENCE else UNKNOWN_CLASS

@@ -29,11 +29,14 @@ def _open_engine(folder: Path, manifest: bundle.KwsManifest, threads: int, compi
 
 
 class Spotter(Model[Detection]):
+    """A streaming keyword spotter, loaded from a bundle. `stream` opens a live stream of it."""
+
     def __init__(
         self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None, compiled: bool = True
     ) -> None:
         self.manifest = bundle.read_manifest(folder, bundle.KwsManifest)
-        self.precision, self.keywords = self.manifest.precision, self.manifest.keywords
+        self.precision = self.manifest.precision
+        self.keywords = self.manifest.keywords
         if precision not in (None, self.precision):
             raise FirstwordError(f"{folder}: a keyword spotter has int8 weights only, so it cannot run as {precision}")
         check_threads(threads)
@@ -51,6 +54,7 @@ class Spotter(Model[Detection]):
         return SpotterStream(self, self.trigger(self.manifest.threshold if threshold is None else threshold), on_scores)
 
     def trigger(self, threshold: float) -> Trigger:
+        """Make a trigger with this threshold and the bundle's refractory time."""
         if not 0 < threshold <= 1:
             raise FirstwordError(f"the threshold must be over 0 and at most 1, not {threshold}")
         return Trigger(threshold, self.manifest.refractory_ms // self.manifest.timing.chunk_ms)
@@ -60,6 +64,8 @@ class Spotter(Model[Detection]):
 
 
 class SpotterStream(Stream[Detection]):
+    """One live audio stream of a keyword spotter. It gives Detection events."""
+
     def __init__(self, model: Spotter, trigger: Trigger, on_scores: Listener | None) -> None:
         super().__init__(model, model.manifest)
         self._keywords, self._trigger, self._on_scores = model.keywords, trigger, on_scores

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 
 class Trigger:
-    """Fires when the best keyword's score rises to the threshold, unless it fired within the refractory time.
+    """The rule that decides from one stream's scores when a keyword is detected.
 
-    A score that stays high fires once. Time is counted in steps of audio. A step at which no score reaches the
-    threshold changes nothing, so it may be left out.
+    It fires when the best keyword's score rises to the threshold, unless it fired within the refractory time. A score
+    that stays high fires once. Time is counted in steps. A step at which no score reaches the threshold changes
+    nothing, so it may be left out.
     """
 
     def __init__(self, threshold: float, refractory_steps: int) -> None:

@@ -29,7 +29,7 @@ _CLOSE_CODES = {
 
 
 class _Config(BaseModel):
-    """Other keys, such as `max_alternatives`, are ignored."""
+    """The settings in a client's `config` message. Other keys, such as `max_alternatives`, are ignored."""
 
     sample_rate: float = 8000
     phrase_list: list[str] | None = None
@@ -37,6 +37,8 @@ class _Config(BaseModel):
 
 
 class _Command(BaseModel):
+    """A client's text message: a new config, the end of the audio, or a reset."""
+
     config: _Config | None = None
     eof: bool = False
     reset: bool = False
@@ -47,14 +49,17 @@ def _dumps(reply: dict[str, Any]) -> str:
 
 
 class VoskSession:
+    """One client's connection over Vosk's protocol. Each message of audio gets one reply."""
+
     def __init__(self, service: Service, socket: ServerConnection, lane: Lane) -> None:
         self._service, self._socket, self._lane = service, socket, lane
         self._config = _Config()
         self._format: Format | None = None
         self._decoder: Decoder | None = None
-        self._start = b""
+        self._first_bytes = b""
         self._partial = self._no_partial = _dumps({"partial": ""})
-        self._samples, self._reset_at_s = 0, 0.0
+        self._samples = 0
+        self._reset_at_s = 0.0
 
     async def run(self) -> None:
         with suppress(ConnectionClosed):
@@ -105,11 +110,12 @@ class VoskSession:
 
     async def _put(self, channel: Channel, data: bytes) -> None:
         if self._decoder is None:
-            self._start += data
-            split = split_header(self._start, self._format or Format(int(self._config.sample_rate)))
+            self._first_bytes += data
+            split = split_header(self._first_bytes, self._format or Format(int(self._config.sample_rate)))
             if split is None:
                 return self._send(self._partial)
-            (self._format, data), self._start = split, b""
+            self._format, data = split
+            self._first_bytes = b""
             self._decoder = Decoder(self._format)
         samples = self._decoder.decode(data)
         self._samples += len(samples)
@@ -118,19 +124,24 @@ class VoskSession:
     async def _finish(self, channel: Channel) -> None:
         self._send(self._result(await channel.finish()) or _dumps({"text": ""}))
         self._reset_at_s += self._samples / channel.rate  # times go on from the connection's start
-        self._decoder, self._samples, self._start = None, 0, b""
+        self._decoder = None
+        self._samples = 0
+        self._first_bytes = b""
 
     def _reply(self, events: list[Any]) -> None:
-        self._send((events and self._result(events)) or self._partial)
+        result = self._result(events) if events else None
+        self._send(result or self._partial)
 
     def _result(self, events: list[Any]) -> str | None:
         """The reply for all that `events` finish, if they finish anything. They also set the next partial."""
-        words, finished = [], False
+        words = []
+        finished = False
         for event in events:
             if isinstance(event, Partial):
                 self._partial = _dumps({"partial": event.text})
                 continue
-            self._partial, finished = self._no_partial, True
+            self._partial = self._no_partial
+            finished = True
             if isinstance(event, Final):
                 words += [self._word(word.text, word.start, word.end, word.confidence) for word in event.words]
             elif isinstance(event, Detection):

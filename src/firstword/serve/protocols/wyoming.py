@@ -32,6 +32,8 @@ _LINGER_S = 1.0
 
 
 class _Audio(BaseModel):
+    """The data of `audio-start` or `audio-chunk`: the PCM format, and a time in milliseconds."""
+
     rate: int
     width: int
     channels: int
@@ -51,10 +53,14 @@ class _Request(BaseModel):
 
 
 class _Reader:
-    """`async_read_event` takes a message of any size, and answers a malformed one as it does the connection's end."""
+    """Reads Wyoming events from a connection, and refuses oversized and malformed ones.
+
+    `async_read_event` takes a message of any size, and answers a malformed one as it does the connection's end.
+    """
 
     def __init__(self, reader: asyncio.StreamReader) -> None:
-        self._reader, self.header = reader, b""
+        self._reader = reader
+        self.header = b""
 
     async def readline(self) -> bytes:
         try:
@@ -82,11 +88,15 @@ def _keywords(lane: Lane) -> list[str]:
 
 @lru_cache(1)
 def describe(service: Service) -> info.Info:
+    """Build the answer to `describe`: this server's recognisers and wake words."""
+
     def artifact(name: str) -> dict[str, Any]:
         credit = info.Attribution(name="firstword", url="")
         return {"name": name, "description": name, "attribution": credit, "installed": True, "version": release}
 
-    release, languages, scheduler = version("firstword"), [service.settings.language], service.scheduler
+    release = version("firstword")
+    languages = [service.settings.language]
+    scheduler = service.scheduler
     keywords = dict.fromkeys(keyword for lane in scheduler.spotters for keyword in _keywords(lane))
     recognizers = [info.AsrModel(**artifact(lane.name), languages=languages) for lane in scheduler.recognizers]
     words = [info.WakeModel(**artifact(keyword), languages=languages, phrase=keyword) for keyword in keywords]
@@ -99,19 +109,21 @@ class _Job:
     """One request, from the start of its audio to the end."""
 
     def __init__(self, session: WyomingSession) -> None:
-        self._session, self.exits = session, ExitStack()
+        self._session = session
+        self.exits = ExitStack()
         self._channels: list[Channel] = []
         self._decoder: Decoder | None = None
         self._start_ms = 0.0
 
     def _open(self, lane: Lane) -> Channel:
-        self._channels.append(self.exits.enter_context(self._session.service.channel(lane, self._heard)))
+        self._channels.append(self.exits.enter_context(self._session.service.channel(lane, self._on_events)))
         return self._channels[-1]
 
     async def put(self, audio: _Audio, data: bytes) -> None:
         form = Format(audio.rate, audio.width, audio.channels)
         if self._decoder is None:
-            self._decoder, self._start_ms = Decoder(form), audio.timestamp or 0
+            self._decoder = Decoder(form)
+            self._start_ms = audio.timestamp or 0
         if form != self._decoder.format:
             raise Refusal("out-of-order", "the audio's format changed; send audio-stop, and start again")
         samples = self._decoder.decode(data)
@@ -121,13 +133,13 @@ class _Job:
     async def finish(self) -> None:
         with self.exits:
             for channel in self._channels:
-                self._heard(await channel.finish())
+                self._on_events(await channel.finish())
         self._conclude()
 
     def start(self, request: _Request) -> None:
         raise NotImplementedError
 
-    def _heard(self, events: list[Any]) -> None:
+    def _on_events(self, events: list[Any]) -> None:
         raise NotImplementedError
 
     def _conclude(self) -> None:
@@ -135,17 +147,21 @@ class _Job:
 
 
 class _Recognition(_Job):
+    """A request for a transcript, whose text is sent as it settles."""
+
     def start(self, request: _Request) -> None:
         lanes = self._session.service.scheduler.recognizers
         if not lanes:
             raise Refusal("no-model", "this server has no recogniser")
         lane = next((lane for lane in lanes if lane.name == request.name), lanes[0])
-        self._channel, self._text, self._sent = self._open(lane), "", ""
+        self._channel = self._open(lane)
+        self._text = ""
+        self._sent = ""
         self._channel.settled = ""
         favour(self._channel, lane, (request.transcript_names or []) + (request.transcript_terms or []))
         self._session.send(asr.TranscriptStart(language=self._session.service.settings.language))
 
-    def _heard(self, events: list[Any]) -> None:
+    def _on_events(self, events: list[Any]) -> None:
         if not events:  # `settled` may follow a Final that only the next call brings
             return
         for word in (word for event in events if isinstance(event, Final) for word in event.words):
@@ -155,9 +171,10 @@ class _Recognition(_Job):
 
     def _send_chunk(self, text: str, eager: bool) -> None:
         """Chunks that repeat all the text come less often as it grows, so that they add up to a multiple of it."""
-        replaces, news = self._session.chunks_replace, text[len(self._sent) :]
-        if news and (eager or not replaces or len(news) > len(self._sent) // 50):
-            self._session.send(asr.TranscriptChunk(text if replaces else news))
+        replaces = self._session.chunks_replace
+        new_text = text[len(self._sent) :]
+        if new_text and (eager or not replaces or len(new_text) > len(self._sent) // 50):
+            self._session.send(asr.TranscriptChunk(text if replaces else new_text))
             self._sent = text
 
     def _conclude(self) -> None:
@@ -166,7 +183,9 @@ class _Recognition(_Job):
         self._session.send(asr.TranscriptStop())
 
 
-class _Waking(_Job):
+class _WakeDetection(_Job):
+    """A request to listen for wake words, on every spotter that has one of them."""
+
     def start(self, request: _Request) -> None:
         lanes = self._session.service.scheduler.spotters
         known = [keyword for lane in lanes for keyword in _keywords(lane)]
@@ -182,7 +201,7 @@ class _Waking(_Job):
     def _name(self, keyword: str) -> str | None:
         return self._names.get(re.sub("[_-]", " ", keyword).lower())
 
-    def _heard(self, events: list[Any]) -> None:
+    def _on_events(self, events: list[Any]) -> None:
         for found in events:
             if name := self._name(found.keyword):
                 self._fired = True
@@ -194,10 +213,15 @@ class _Waking(_Job):
 
 
 class WyomingSession:
+    """One client's connection over Wyoming. It runs one request at a time."""
+
     def __init__(self, service: Service, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.service, self._raw, self._reader, self._writer = service, reader, _Reader(reader), writer
+        self.service = service
+        self._raw = reader
+        self._reader = _Reader(reader)
+        self._writer = writer
         self._job: _Job | None = None
-        self._kind: type[_Job] = _Recognition if service.scheduler.recognizers else _Waking
+        self._kind: type[_Job] = _Recognition if service.scheduler.recognizers else _WakeDetection
         self._request = _Request()
         self.chunks_replace = False
 
@@ -245,14 +269,14 @@ class WyomingSession:
             case "audio-chunk":
                 audio = _Audio.model_validate(event.data)
                 # A satellite sends a wake word's audio with no audio-start.
-                job = self._job or (self._start() if self._kind is _Waking else None)
+                job = self._job or (self._start() if self._kind is _WakeDetection else None)
                 if job is None:
                     raise Refusal("out-of-order", "audio-chunk came before audio-start")
                 await job.put(audio, event.payload or b"")
             case "audio-start":
                 audio = _Audio.model_validate(event.data)
                 Decoder(Format(audio.rate, audio.width, audio.channels))
-                self._leave_off(event)
+                self._abandon_job(event)
                 self._start()
             case "audio-stop":
                 if self._job is None:
@@ -260,8 +284,8 @@ class WyomingSession:
                 await self._job.finish()
                 self._job = None
             case "transcribe" | "detect":
-                self._leave_off(event)
-                self._kind = _Waking if event.type == "detect" else _Recognition
+                self._abandon_job(event)
+                self._kind = _WakeDetection if event.type == "detect" else _Recognition
                 self._request = _Request.model_validate(event.data or {})
             case "describe":
                 self.send(describe(self.service))
@@ -269,14 +293,17 @@ class WyomingSession:
                 self.send(Pong(_Request.model_validate(event.data or {}).text))
 
     def _start(self) -> _Job:
-        said = re.findall(r"\d{1,9}", str(json.loads(self._reader.header).get("version")))
-        self.chunks_replace = tuple(map(int, said)) >= _CHUNKS_REPLACE_FROM
+        version_parts = re.findall(r"\d{1,9}", str(json.loads(self._reader.header).get("version")))
+        self.chunks_replace = tuple(map(int, version_parts)) >= _CHUNKS_REPLACE_FROM
         self._job = self._kind(self)
         self._job.start(self._request)
         return self._job
 
-    def _leave_off(self, event: Event) -> None:
-        """Listening for a wake word needs no audio-stop. A transcript would be lost without one."""
+    def _abandon_job(self, event: Event) -> None:
+        """Drop the current request for a new one, if it may be dropped.
+
+        Listening for a wake word needs no audio-stop. A transcript would be lost without one.
+        """
         if isinstance(self._job, _Recognition):
             raise Refusal("out-of-order", f"{event.type} came before the last audio-stop")
         self._drop_job()

@@ -13,5 +13,5 @@ from firstword.runtime.bundle import PACKED
 
 
 def can_compile(folder: Path) -> bool:
-    """The compiled engine needs a bundle with packed weights, and a platform that Numba is made for."""
+    """Whether the compiled engine can run a bundle: it needs packed weights, and Numba installed."""
     return (folder / PACKED).is_file() and find_spec("numba") is not None

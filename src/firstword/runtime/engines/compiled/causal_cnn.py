@@ -1,7 +1,7 @@
-"""`models.causal_cnn`, compiled: a keyword student's whole step, from samples to smoothed scores.
+"""`kws.models.causal_cnn`, compiled: a keyword student's whole step, from samples to smoothed scores.
 
 The weights are int8 and the arithmetic is float32. A stream's memory is one array, of zeros at first: a ring of past
-inputs for each block, in which step n has slot n mod slots, and then three rows that all students share.
+inputs for each block, in which step n has slot n mod slots, and then three rows that both kinds of student have.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from firstword.runtime.networks import FAST_BLOCKS, StudentConfig
 from firstword.runtime.packed import HEAD, Packed, Part, SpotterName
 from firstword.runtime.samples import Floats
 
-STEP_FRAMES, BANDS = 2, 64
+STEP_FRAMES = 2  # the filterbank frames in a chunk
+BANDS = 64
 _PATCH_BANDS, _PATCH_STRIDE = 8, 4
 _PLACES = (BANDS - _PATCH_BANDS) // _PATCH_STRIDE + 1
 _TAPS = 3  # of a plain student
@@ -30,7 +31,7 @@ _RELU, _NO_RELU = ONE, ZERO
 
 
 class Linears(NamedTuple):
-    """One linear layer of every block. Its outputs are padded to whole vectors."""
+    """The int8 weights of one linear layer of every block. Its outputs are padded to whole vectors."""
 
     integers: NDArray[np.int8]
     """(blocks, inputs, outputs)"""
@@ -39,7 +40,7 @@ class Linears(NamedTuple):
 
 
 class Ends(NamedTuple):
-    """What comes before and after the blocks, with the working memory."""
+    """What both kinds of student have around their blocks: the filterbank, the head, smoothing and working memory."""
 
     bank: MelBank
     levels: Floats
@@ -54,6 +55,8 @@ class Ends(NamedTuple):
 
 
 class Residual(NamedTuple):
+    """The weights of a residual student: patches, then blocks of a depthwise convolution and a perceptron."""
+
     ends: Ends
     patches: Linears
     stem: Linears
@@ -67,6 +70,8 @@ class Residual(NamedTuple):
 
 
 class Plain(NamedTuple):
+    """The weights of a plain student: a stack of dilated causal convolutions."""
+
     ends: Ends
     stem: Linears
     convolutions: Linears
@@ -171,8 +176,9 @@ def _end_step(memory: Floats, smoothing: Floats, slots: int, scores: Floats) -> 
 
 @kernel
 def run_residual(student: Residual, samples: Floats, addresses: NDArray[np.int64], scores: Floats) -> None:
-    """A step for each window of `samples`, on the memory at its address."""
-    ends, (blocks, slots, room) = student.ends, student.taps.shape
+    """Run a residual student on each window of `samples`, with the stream's memory at its address."""
+    ends = student.ends
+    blocks, slots, room = student.taps.shape
     frame, first, second = ends.values[0], ends.values[1], ends.values[2]
     for window in range(len(addresses)):
         memory = array_at(addresses[window], ends.like)
@@ -205,9 +211,10 @@ def run_residual(student: Residual, samples: Floats, addresses: NDArray[np.int64
 
 @kernel
 def run_plain(student: Plain, samples: Floats, addresses: NDArray[np.int64], scores: Floats) -> None:
-    """As `run_residual`. The slow blocks run at even steps, and their output holds for the next."""
+    """Run a plain student, as `run_residual` does. The slow blocks run at even steps, and hold for the next."""
     ends, blocks = student.ends, len(student.dilations)
-    slots, width = (len(ends.like) - 3) // blocks, ends.head.integers.shape[1]
+    slots = (len(ends.like) - 3) // blocks
+    width = ends.head.integers.shape[1]
     frame, taps = ends.values[0], ends.values[1]
     for window in range(len(addresses)):
         memory = array_at(addresses[window], ends.like)
@@ -215,7 +222,8 @@ def run_plain(student: Plain, samples: Floats, addresses: NDArray[np.int64], sco
         _features(samples[window], ends)
         _linear(ends.features, student.stem, ZERO, frame, _RELU)
         for block in range(min(FAST_BLOCKS, blocks) if step % 2 else blocks):
-            ring, now = memory[block * slots :], step if block < FAST_BLOCKS else step // 2
+            ring = memory[block * slots :]
+            now = step if block < FAST_BLOCKS else step // 2
             for tap in range(_TAPS - 1):
                 _copy(ring[(now - (_TAPS - 1 - tap) * student.dilations[block]) % slots], taps[tap * width :], width)
             _copy(frame, taps[(_TAPS - 1) * width :], width)

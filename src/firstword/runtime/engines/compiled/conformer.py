@@ -1,7 +1,7 @@
-"""`models.conformer.Block` and the CTC head, over the windows of many streams laid end to end.
+"""`asr.models.conformer.Block` and the CTC head, compiled, over the windows of many streams laid end to end.
 
-A stream's memory is rings, written in place: frame n is in slot n mod slots. A look-ahead's frames go there too, and
-the next window writes over them. Slots before a stream's first frame are never read, so nothing is cleared.
+A stream's cache is rings, written in place: frame n is in slot n mod slots. A look-ahead's frames go there too, and the
+next window writes over them. Slots before a stream's first frame are never read, so nothing is cleared.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ and that of its front end's state."""
 
 
 class StreamCache(NamedTuple):
-    """One stream's memory."""
+    """One stream's cache of attention keys and values, and of the convolution's past inputs."""
 
     keys_values: NDArray[np.int8]
     """(blocks, heads, 2, left + window, head room). They are most of what a step reads for a stream."""
@@ -70,7 +70,7 @@ class Activations(NamedTuple):
 
 
 class Work(NamedTuple):
-    """One thread's working memory."""
+    """One thread's working memory for the Conformer's blocks."""
 
     team: Team
     shared: Activations
@@ -123,7 +123,9 @@ def _quantise_normalised(frames: Floats, norm: Floats, normalised: Floats, input
 
 @inner
 def _feed_forward(frames: Floats, layer: FeedForward, block: int, work: Work) -> None:
-    shared, sums, panels = work.shared, work.sums[: len(frames)], GROUP // PANEL
+    shared = work.shared
+    sums = work.sums[: len(frames)]
+    panels = GROUP // PANEL
     _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
     while take_share(work.team, len(shared.hidden.scales)):
         for group in share_of(work.team):
@@ -140,21 +142,24 @@ def _feed_forward(frames: Floats, layer: FeedForward, block: int, work: Work) ->
 
 @inlined
 def _score(keys: NDArray[np.int8], scales: Floats, positions: Floats, newest: int, head: Floats, out: Floats) -> None:
-    """`positions` has a row for each key, starting with the one in slot `newest`. The values are fetched meanwhile."""
+    """Write one query's attention scores to `out`.
+
+    `positions` has a row for each key, starting with the one in slot `newest`. The values are fetched meanwhile.
+    """
     slots, room = keys.shape
     for slot in range(len(out)):
         age = newest - slot if slot <= newest else newest - slot + slots
-        by_content = by_place = spread(0)
+        by_content = by_position = spread(0)
         for at in range(0, room, LENGTH):
             fetch(keys, (slots + slot) * room + at)
             by_content = multiply_add(load(head, at), load(keys, slot * room + at), by_content)
-            by_place = multiply_add(load(head, room + at), load(positions, age * room + at), by_place)
-        out[slot] = total(multiply_add(spread(scales[slot]), by_content, by_place))
+            by_position = multiply_add(load(head, room + at), load(positions, age * room + at), by_position)
+        out[slot] = total(multiply_add(spread(scales[slot]), by_content, by_position))
 
 
 @inlined
 def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], out: Floats) -> None:
-    """The `upcoming` keys are fetched meanwhile."""
+    """Write the weighted sum of the values to `out`. The `upcoming` keys are fetched meanwhile."""
     room = len(out)
     for at in range(0, room, LENGTH):
         mixed = spread(0)
@@ -166,12 +171,15 @@ def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], 
 
 @inner
 def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, sizes: Sizes, work: Work) -> None:
-    """One head, from the projected frames in `wide` to `narrow`. Its positions stay in the nearest cache meanwhile."""
+    """Run one head, from the projected frames in `wide` to `narrow`. Its positions stay in the nearest cache."""
     mixed, projected, like = work.shared.narrow, work.shared.wide, work.like
-    window, slots, size = sizes.window, sizes.left + sizes.window, sizes.width // sizes.heads
+    window = sizes.window
+    slots = sizes.left + sizes.window
+    size = sizes.width // sizes.heads
     scale = np.float32(size**-0.5)
     for index in range(len(pointers)):
-        first, following = pointers[index, 0], pointers[min(index + 1, len(pointers) - 1)]
+        first = pointers[index, 0]
+        following = pointers[min(index + 1, len(pointers) - 1)]
         ring = array_at(pointers[index, 1], like.keys_values)[block, head]
         scales = array_at(pointers[index, 2], like.scales)[block, head]
         upcoming = array_at(following[1], like.keys_values)[block, head]
@@ -184,7 +192,8 @@ def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, s
                 for i in range(size):
                     work.head[part, i] = new[i]
                 scales[part, slot] = to_int8(work.head[part], ring[part, slot], work.head.shape[1])[0]
-        count, newest = min(first + window, slots), (first + window - 1) % slots
+        count = min(first + window, slots)
+        newest = (first + window - 1) % slots
         scores, weights = work.scores[0, :count], work.scores[1, :count]
         for place in range(window):
             row = index * window + place
@@ -193,9 +202,9 @@ def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, s
                 for i in range(size):
                     work.head[part, i] = (query[i] + layer.biases[block, part, head, i]) * scale
             _score(ring[0], scales[0], layer.positions[block, head, place:], newest, work.head, scores)
-            share = np.float32(1) / exponentials(work.scores[0], count, work.scores[1])[1]
+            inverse_sum = np.float32(1) / exponentials(work.scores[0], count, work.scores[1])[1]
             for slot in range(count):
-                weights[slot] *= share * scales[1, slot]
+                weights[slot] *= inverse_sum * scales[1, slot]
             _mix(ring[1], weights, upcoming, work.head[2])
             for i in range(size):
                 out[i] = work.head[2, i]
@@ -219,19 +228,24 @@ def _attention(
 def _depthwise(layer: Convolution, block: int, pointers: StreamPointers, sizes: Sizes, work: Work) -> None:
     """From the expanded frames in `wide` to `narrow`: the gate, the convolution over time, its norm and SiLU."""
     mixed, expanded = work.shared.narrow, work.shared.wide
-    width, window, slots = sizes.width, sizes.window, sizes.history + sizes.window
+    width = sizes.width
+    window = sizes.window
+    slots = sizes.history + sizes.window
     for index in range(len(pointers)):
         ring = array_at(pointers[index, 3], work.like.convolution)[block]
         upcoming = array_at(pointers[min(index + 1, len(pointers) - 1), 3], work.like.convolution)[block]
-        first, skipped = pointers[index, 0], max(sizes.history - pointers[index, 0], 0)
+        first = pointers[index, 0]
+        skipped = max(sizes.history - pointers[index, 0], 0)
         oldest = (first - sizes.history + skipped) % slots
         for place in range(window):
-            row, new = index * window + place, ring[(first + place) % slots]
+            row = index * window + place
+            new = ring[(first + place) % slots]
             for at in range(0, width, LENGTH):  # what runs past the width has taps of zero
                 store(new, at, gated(load(expanded[row], at), load(expanded[row], width + at)))
         for place in range(window):
             row = index * window + place
-            taps, room = layer.taps[block, place], ring.shape[1]
+            taps = layer.taps[block, place]
+            room = ring.shape[1]
             summed = expanded[row] if layer.layer_norm else mixed[row]
             for at in range(0, width, LENGTH):
                 sums, slot = load(layer.bias[block, place], at), oldest
@@ -261,7 +275,9 @@ def _convolution(
 
 @inner
 def _head(frames: Floats, weights: Weights, work: Work, log_probs: Floats, encoded: Floats) -> None:
-    sizes, rows, inputs = weights.sizes, len(encoded), work.shared.inputs
+    sizes = weights.sizes
+    rows = len(encoded)
+    inputs = work.shared.inputs
     while take_share(work.team, rows):
         for row in share_of(work.team):
             kept = frames[row // sizes.chunk * sizes.window + row % sizes.chunk]

@@ -12,17 +12,22 @@ from firstword.runtime.engines.compiled.machine import inlined
 from firstword.runtime.engines.compiled.vectors import LENGTH, Vector
 from firstword.runtime.samples import Floats
 
-_LOG2_E, _LIMIT = 1 / math.log(2), 80.0
+_LOG2_E = 1 / math.log(2)
+_LIMIT = 80.0
 _TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(5, -1, -1))
 _ONE, _EPSILON = np.float32(1), np.float32(1e-5)
 
 
 @inlined
 def _exp2(powers: Vector) -> Vector:
-    """To 4 parts in a million between -80 and 80, and level beyond. The C library's takes one value at a time."""
+    """2 ** powers, to 4 parts in a million between -80 and 80, and level beyond.
+
+    The C library's takes one value at a time.
+    """
     powers = v.smaller(v.larger(powers, v.spread(-_LIMIT)), v.spread(_LIMIT))
     whole = v.rounded(powers)
-    rest, series = v.subtract(powers, whole), v.spread(_TAYLOR[0])
+    rest = v.subtract(powers, whole)
+    series = v.spread(_TAYLOR[0])
     for coefficient in _TAYLOR[1:]:
         series = v.multiply_add(series, rest, v.spread(coefficient))
     return v.times(series, v.power_of_two(whole))
@@ -30,14 +35,18 @@ def _exp2(powers: Vector) -> Vector:
 
 @inlined
 def gated(values: Vector, gates: Vector) -> Vector:
-    """GLU; and SiLU, if the values are their own gates."""
+    """values * sigmoid(gates): GLU; and SiLU, if the values are their own gates."""
     return v.divide(values, v.add(v.spread(1), _exp2(v.times(gates, v.spread(-_LOG2_E)))))
 
 
 @inlined
 def layer_norm(values: Floats, norm: Floats, out: Floats) -> None:
-    """`norm` is (2, width): weight and bias. `out` must not be `values`, or the loops run a value at a time."""
-    width, mean, variance = norm.shape[1], np.float32(0), np.float32(0)
+    """Write one frame's layer norm to `out`.
+
+    `norm` is (2, width): weight and bias. `out` must not be `values`, or the loops run a value at a time.
+    """
+    width = norm.shape[1]
+    mean, variance = np.float32(0), np.float32(0)
     for i in range(width):
         mean += values[i]
     mean /= np.float32(width)

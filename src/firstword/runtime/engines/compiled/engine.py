@@ -29,15 +29,18 @@ _LEAST_PART_FRAMES = 6  # a product with fewer rows waits for its weights, so it
 _TEAM_WEIGHTS = 2**24  # with fewer for each thread of a team, waking it takes longer than it saves
 
 
-class _Memory:
+class _StreamState:
+    """One stream's state: its Conformer cache, its front end's state, and how many frames it has had."""
+
     def __init__(self, sizes: Sizes, front_shape: tuple[int, ...]) -> None:
-        self.front, self.frames = zeros(*front_shape), 0
+        self.front = zeros(*front_shape)
+        self.frames = 0
         self.arrays = *empty_cache(sizes), self.front
         self.addresses = [array.ctypes.data for array in self.arrays]
 
 
 class _Batch(NamedTuple):
-    """Each has a row for every window."""
+    """The inputs and outputs of a step, or of one thread's part of it. Each field has an entry for every window."""
 
     samples: Floats
     front_states: list[Floats]
@@ -47,7 +50,13 @@ class _Batch(NamedTuple):
 
 
 class CompiledEngine(Engine):
-    name, chains = "compiled", True
+    """The engine that runs a recogniser's int8 Conformer as compiled kernels.
+
+    Threads either take a part of the step's windows each, or, for a large model with few windows, work as a team.
+    """
+
+    name = "compiled"
+    chains = True
 
     def __init__(self, folder: Path, manifest: bundle.AsrManifest, threads: int) -> None:
         super().__init__(manifest)
@@ -68,20 +77,22 @@ class CompiledEngine(Engine):
         self._team_size = min(threads, os.cpu_count() or 1, manifest.parameters // _TEAM_WEIGHTS)
         self._outputs = [zeros(self.max_windows, sizes.chunk, padded(size)) for size in (sizes.classes, sizes.width)]
         self._threads = ThreadPoolExecutor(threads)
-        self._memories: dict[int, _Memory] = {}
-        self._rows = count()
+        self._memories: dict[int, _StreamState] = {}
+        self._handles = count()
         self.run_clips(np.zeros((1, 1), np.float32))  # the first call compiles, and no live stream should wait for it
 
     def acquire(self) -> int:
-        row = next(self._rows)
-        self._memories[row] = _Memory(self._sizes, self._workers[0][0].state_shape)
-        return row
+        handle = next(self._handles)
+        self._memories[handle] = _StreamState(self._sizes, self._workers[0][0].state_shape)
+        return handle
 
-    def release(self, row: int) -> None:
-        del self._memories[row]
+    def release(self, handle: int) -> None:
+        del self._memories[handle]
 
-    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
-        sizes, size, memories = self._sizes, len(rows), [self._memories[row] for row in rows]
+    def step(self, handles: list[int], windows: Sequence[bytearray]) -> list[Floats]:
+        sizes = self._sizes
+        size = len(handles)
+        memories = [self._memories[handle] for handle in handles]
         pointers: list[int] = []
         assert size <= self.max_windows
         for memory in memories:
@@ -100,13 +111,15 @@ class CompiledEngine(Engine):
             self._run_part(0, batch, None, None)
         else:
             edges = [size * part // parts for part in range(parts + 1)]
-            links = [Semaphore(0) if 0 < edge < size and rows[edge - 1] == rows[edge] else None for edge in edges]
-            shares = [_Batch._make(each[first:last] for each in batch) for first, last in pairwise(edges)]
-            self._run_together([partial(self._run_part, at, shares[at], *links[at : at + 2]) for at in range(parts)])
+            links = [Semaphore(0) if 0 < edge < size and handles[edge - 1] == handles[edge] else None for edge in edges]
+            part_batches = [_Batch._make(each[first:last] for each in batch) for first, last in pairwise(edges)]
+            self._run_together(
+                [partial(self._run_part, at, part_batches[at], *links[at : at + 2]) for at in range(parts)]
+            )
         return [batch.log_probs[..., : sizes.classes], batch.encoded[..., : sizes.width]]
 
     def _run_together(self, jobs: list[Callable[[], None]]) -> None:
-        """The first on this thread, and each of the others on one of the pool's."""
+        """Run the first job on this thread, and each of the others on one of the pool's."""
         running: list[Future[None]] = []
         try:
             running += (self._threads.submit(job) for job in jobs[1:])
@@ -117,7 +130,7 @@ class CompiledEngine(Engine):
             wait(running)  # after Ctrl-C too: they write to memory that the caller might free or use again
 
     def _run_as_team(self, batch: _Batch) -> None:
-        """Each thread takes some of every layer's outputs, for all the frames."""
+        """Run the whole batch on a team: each thread takes some of every layer's outputs, for all the frames."""
         front, leader = self._workers[0]
         front.run(batch.samples, batch.front_states, batch.pointers, leader.shared.frames)
         members = zip(self._workers, new_team(self._team_size), strict=False)
@@ -129,8 +142,12 @@ class CompiledEngine(Engine):
         run_blocks(self._weights, first, last, batch.pointers, work, *outputs)
 
     def _run_part(self, worker: int, batch: _Batch, before: Semaphore | None, after: Semaphore | None) -> None:
-        """Where two parts hold windows of one stream, the later part follows the earlier one, a block behind."""
-        (front, work), blocks = self._workers[worker], self._sizes.blocks
+        """Run one thread's part of a step.
+
+        Where two parts hold windows of one stream, the later part follows the earlier one, a block behind.
+        """
+        front, work = self._workers[worker]
+        blocks = self._sizes.blocks
         span = 1 if before or after else blocks
         try:
             if before:

@@ -1,4 +1,4 @@
-"""`models.frontend`, compiled: a new student's samples to the frames that its Conformer takes.
+"""`asr.models.frontend`, compiled: a new student's samples to the frames that its Conformer takes.
 
 A frame reads seven filterbank frames, of which its stream has kept the first three from the frame before.
 """
@@ -27,8 +27,9 @@ from firstword.runtime.engines.compiled.vectors import LENGTH, larger, load, mul
 from firstword.runtime.packed import GROUP, FrontName, Packed
 from firstword.runtime.samples import Floats
 
-_MELS, _PREEMPHASIS = 80, 0.97
-_NEW, _KEPT = 4, 3
+_MELS = 80
+_PREEMPHASIS = 0.97
+_NEW, _KEPT = 4, 3  # filterbank frames: those that a frame adds, and those kept from the one before
 _FIRST_PLACES, _SECOND_PLACES = 39, 19  # along frequency, after each convolution
 _GROUP_FRAMES = 4  # at a time through the second convolution, whose input is large
 
@@ -36,6 +37,8 @@ KEPT_SHAPE = _KEPT, _MELS
 
 
 class Front(NamedTuple):
+    """The weights of a new student's front end: the features' norm, two strided convolutions and a projection."""
+
     norm: Floats
     """(2, mels): mean and scale."""
     first: Floats
@@ -57,7 +60,7 @@ def read_front(packed: Packed, channels: int, width: int) -> Front:
 
 
 class FrontWork(NamedTuple):
-    """One thread's working memory."""
+    """One thread's working memory for the front end."""
 
     team: Team
     bank: MelBank
@@ -73,7 +76,8 @@ class FrontWork(NamedTuple):
 
 
 def empty_front_work(packed: Packed, channels: int, frames: int) -> FrontWork:
-    rows, povey = _GROUP_FRAMES * _SECOND_PLACES, np.hanning(WINDOW) ** 0.85
+    rows = _GROUP_FRAMES * _SECOND_PLACES
+    povey = np.hanning(WINDOW) ** 0.85
     return FrontWork(
         new_team(1)[0],
         mel_bank(povey * 32768, _PREEMPHASIS, packed.tensor(FrontName.MEL_WEIGHTS, BINS, _MELS)),
@@ -90,7 +94,7 @@ def empty_front_work(packed: Packed, channels: int, frames: int) -> FrontWork:
 
 @inner
 def _filterbank(samples: Floats, norm: Floats, bank: MelBank, out: Floats) -> None:
-    """A frame of normalised features for each row of `out`."""
+    """Write a normalised filterbank frame to each row of `out`."""
     for row in range(len(out)):
         mel_energies(samples[row * HOP :], bank, out[row])
         for i in range(_MELS):
@@ -100,7 +104,10 @@ def _filterbank(samples: Floats, norm: Floats, bank: MelBank, out: Floats) -> No
 @inner
 def _patches(features: Floats, front: Front, work: FrontWork, first_row: int) -> None:
     """One frame's first convolution, as the second's input."""
-    channels, room, image, groups = front.channels, front.first.shape[1], work.image, len(work.patches.scales) // 3
+    channels = front.channels
+    room = front.first.shape[1]
+    image = work.image
+    groups = len(work.patches.scales) // 3
     for line in range(3):
         for place in range(_FIRST_PLACES):
             corner = features[2 * line :, 2 * place :]
@@ -121,10 +128,14 @@ def _patches(features: Floats, front: Front, work: FrontWork, first_row: int) ->
 def run_front(
     front: Front, samples: Floats, chunk: int, pointers: NDArray[np.int64], work: FrontWork, out: Floats
 ) -> None:
-    """(windows, samples) to `chunk` rows of `out` for each. `pointers` ends with its kept frames' address."""
+    """Turn (windows, samples) into `chunk` rows of `out` for each window.
+
+    A row of `pointers` ends with the address of that stream's kept filterbank frames.
+    """
     frames, channels = len(pointers) * chunk, front.channels
     for row in range(frames):
-        window, features = samples[row // chunk, row % chunk * _NEW * HOP :], work.features[row]
+        window = samples[row // chunk, row % chunk * _NEW * HOP :]
+        features = work.features[row]
         kept = array_at(pointers[row // chunk, -1], work.kept)
         if pointers[row // chunk, 0] + row % chunk == 0:
             _filterbank(window, front.norm, work.bank, features[:_KEPT])

@@ -27,11 +27,14 @@ class FrontEnd(Protocol):
 
 
 class StudentFront:
+    """A new student's front end: the filterbank and convolutional subsampling, compiled."""
+
     state_shape: tuple[int, ...] = KEPT_SHAPE
 
     def __init__(self, packed: Packed, manifest: bundle.AsrManifest, sizes: Sizes, windows: int) -> None:
         channels = manifest.network.encoder.subsampling_channels
-        self._front, self._chunk = read_front(packed, channels, sizes.width), sizes.chunk
+        self._front = read_front(packed, channels, sizes.width)
+        self._chunk = sizes.chunk
         self._work = empty_front_work(packed, channels, windows * sizes.chunk)
         if manifest.window_samples != 640 * sizes.chunk + 720:
             raise ValueError("the manifest's margins are not this front end's")
@@ -41,14 +44,16 @@ class StudentFront:
 
 
 class ConvertedFront:
-    """A small share of a converted model's step, so it stays an ONNX graph."""
+    """A converted model's front end. It is a small share of the step, so it stays an ONNX graph."""
 
     def __init__(self, folder: Path, manifest: bundle.AsrManifest, sizes: Sizes) -> None:
-        self._graph, self._sizes = bundle.open_graph(folder / bundle.FRONT, threads=1), sizes
+        self._graph = bundle.open_graph(folder / bundle.FRONT, threads=1)
+        self._sizes = sizes
         self.state_shape = tuple({state.name: state.shape for state in manifest.states}[bundle.STATISTICS])
 
     def run(self, samples: Floats, states: list[Floats], pointers: NDArray[np.int64], out: Floats) -> None:
-        frames, first = out.reshape(-1, self._sizes.window, out.shape[1])[..., : self._sizes.width], 0
+        frames = out.reshape(-1, self._sizes.window, out.shape[1])[..., : self._sizes.width]
+        first = 0
         while first < len(states):
             most = min(first + _GRAPH_WINDOWS, len(states))
             # A window needs the statistics that its stream's last one left.

@@ -60,7 +60,10 @@ def _avx2_add(builder: ir.IRBuilder, sums: ir.Value, products: ir.Value) -> ir.V
 
 
 def _avx2(builder: ir.IRBuilder, sums: ir.Value, pairs: Pairs) -> ir.Value:
-    """The weight's sign moves on to the input. Two products are then at most 2 * 128 * 127, which 16 bits hold."""
+    """Emit the dot product for 8-bit weights.
+
+    The weight's sign moves on to the input. Two products are then at most 2 * 128 * 127, which 16 bits hold.
+    """
     for pair in pairs:
         weights, inputs = (view(builder, each, BYTE) for each in pair)
         sizes = call(builder, "abs.v32i8", weights.type, weights, ir.IntType(1)(0))
@@ -70,7 +73,10 @@ def _avx2(builder: ir.IRBuilder, sums: ir.Value, pairs: Pairs) -> ir.Value:
 
 
 def _avx2_narrow(builder: ir.IRBuilder, sums: ir.Value, pairs: Pairs) -> ir.Value:
-    """Four products are at most 4 * 63 * 127, so two vectors are added in 16 bits before they are widened."""
+    """Emit the dot product for 6-bit weights.
+
+    Four products are at most 4 * 63 * 127, so two vectors are added in 16 bits before they are widened.
+    """
     products = [_avx2_products(builder, weights, inputs) for weights, inputs in pairs]
     for first, second in zip(products[::2], products[1::2], strict=True):
         sums = _avx2_add(builder, sums, builder.add(first, second))
@@ -129,11 +135,12 @@ def supported(triple: str, cpu: str, features: str) -> list[InstructionSet]:
 
 
 def available() -> list[InstructionSet]:
-    """Those of Numba's target, which is this CPU unless Numba's own settings say otherwise."""
+    """The sets that Numba's target can run. That is this CPU, unless Numba's own settings say otherwise."""
     return supported(*cpu_target.target_context.codegen().magic_tuple())
 
 
 def choose() -> InstructionSet:
+    """Pick the set that FIRSTWORD_INSTRUCTIONS names, or else the fastest one available."""
     sets = {each.name: each for each in available()}
     name = os.environ.get(SETTING, "").strip().lower() or next(iter(sets))
     if name not in sets:

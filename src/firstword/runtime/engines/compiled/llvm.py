@@ -19,7 +19,7 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value, *
 
 
 def multiply_add(builder: ir.IRBuilder, left: ir.Value, right: ir.Value, plus: ir.Value) -> ir.Value:
-    """Of float vectors, fused where the CPU can."""
+    """Emit left * right + plus for float vectors, fused where the CPU can."""
     return call(builder, f"fmuladd.v{plus.type.count}f32", plus.type, left, right, plus)
 
 

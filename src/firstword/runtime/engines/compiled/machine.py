@@ -59,14 +59,14 @@ def kernel(function: F) -> F:
 
 
 def zeros(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """An array that starts at a cache line, so that no vector straddles two."""
+    """Make an array of zeros that starts at a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + LINE_BYTES, np.uint8)
     return raw[-raw.ctypes.data % LINE_BYTES :][:size].view(dtype).reshape(shape)
 
 
 def widened(rows: NDArray[Any], length: int) -> NDArray[Any]:
-    """A copy that starts at a cache line, with zeros after each row."""
+    """Copy `rows` to the start of a cache line, each padded with zeros to `length`."""
     wide = zeros(*rows.shape[:-1], length, dtype=rows.dtype)
     wide[..., : rows.shape[-1]] = rows
     return wide

@@ -24,12 +24,12 @@ _add_group = group_adder(INSTRUCTIONS)
 
 
 def padded(size: int) -> int:
-    """Rows are whole groups long, and end in zeros."""
+    """Round a row's length up to whole groups. The padding holds zeros."""
     return -(-size // GROUP) * GROUP
 
 
 class Matrices(NamedTuple):
-    """One linear layer of every block, in the order in which `multiply` reads it."""
+    """The quantised weights of one linear layer of every block, in the order in which `multiply` reads them."""
 
     integers: NDArray[np.uint32]
     """(planes, blocks, panels, groups, lanes), laid out as `tiles` says. A plane holds two bits for each weight."""
@@ -65,8 +65,12 @@ def read_matrices(packed: Packed, layers: Sequence[str], inputs: int, outputs: i
 
 @kernel
 def _arrange(source: NDArray[np.uint32], planes: NDArray[np.uint32], block: int, quads: NDArray[np.uint32]) -> bool:
-    """From stored weights, (panels, PANEL, groups, GROUP / 4). False if they have more bits than the planes hold."""
-    narrow, stray_bits = len(planes) == 3, 0
+    """Lay out one block's stored weights, (panels, PANEL, groups, GROUP / 4), in `planes`.
+
+    False if they have more bits than the planes hold.
+    """
+    narrow = len(planes) == 3
+    stray_bits = 0
     offset = (ZERO_POINT - 32) * EACH_BYTE if narrow else 0
     for panel in range(source.shape[0]):
         for group in range(source.shape[2]):
@@ -77,15 +81,18 @@ def _arrange(source: NDArray[np.uint32], planes: NDArray[np.uint32], block: int,
                     quads.flat[np.uint64(first + four * _TILE_COLUMNS)] = lane
                     stray_bits |= lane & _TOP_BITS
             for plane in range(len(planes)):
-                target, kept = planes[plane, block, panel, group], _TOP_BITS if narrow else 0
+                target = planes[plane, block, panel, group]
+                top_mask = _TOP_BITS if narrow else 0
                 for quad in range(_PLANE_LANES // _LANES):
                     for at in range(_LANES):
-                        target[quad * _LANES + at] = quads[quad, plane, at] | quads[quad, 3, at] << 6 - 2 * plane & kept
+                        target[quad * _LANES + at] = (
+                            quads[quad, plane, at] | quads[quad, 3, at] << 6 - 2 * plane & top_mask
+                        )
     return not (narrow and stray_bits)
 
 
 class Quantised(NamedTuple):
-    """Frames as a product's input."""
+    """Frames rounded to int8, with a scale for each group: the input of a product."""
 
     integers: NDArray[np.int8]
     """(groups, rows, GROUP)"""
@@ -134,5 +141,6 @@ def multiply(
             multiply_panel(frames, matrices, block, panel, sums)
             for row in range(len(sums)):
                 for column in range(0, PANEL, LENGTH):
-                    at, new = row * out.shape[1] + panel * PANEL + column, load(sums, row * PANEL + column)
+                    at = row * out.shape[1] + panel * PANEL + column
+                    new = load(sums, row * PANEL + column)
                     store(out, at, multiply_add(spread(share), new, load(out, at)) if share else new)

@@ -1,4 +1,4 @@
-"""A window of samples to its mel energies, for the front ends of new students and of keyword spotters."""
+"""One filterbank frame's mel energies, for the front ends of new students and of keyword spotters."""
 
 from __future__ import annotations
 
@@ -34,8 +34,10 @@ class MelBank(NamedTuple):
 
 
 def mel_bank(window: NDArray[Any], preemphasis: float, mel_weights: Floats) -> MelBank:
-    """`mel_weights` is (BINS, bands)."""
-    stages, bins, used = np.arange(_STAGES)[:, None], np.arange(BINS), mel_weights.T != 0
+    """Prepare a filterbank from its window function and its (BINS, bands) `mel_weights`."""
+    stages = np.arange(_STAGES)[:, None]
+    bins = np.arange(BINS)
+    used = mel_weights.T != 0
     angles = -np.pi * (bins >> stages << stages) / BINS
     return MelBank(
         window.astype(np.float32),
@@ -65,8 +67,12 @@ def _butterflies(source: Floats, twiddles: Floats, target: Floats) -> None:
 
 @inner
 def mel_energies(samples: Floats, bank: MelBank, out: Floats) -> None:
-    """Of the first WINDOW samples, less their mean. The window must start at 0, as pre-emphasis leaves that one out."""
-    points, mean = bank.points, np.float32(0)
+    """Write the mel energies of the first WINDOW samples, less their mean, to `out`.
+
+    The window function must start at 0, as pre-emphasis leaves that sample out.
+    """
+    points = bank.points
+    mean = np.float32(0)
     for i in range(WINDOW):
         mean += samples[i]
     mean /= np.float32(WINDOW)

@@ -25,23 +25,29 @@ from firstword.runtime.samples import Floats
 
 
 class CompiledSpotterEngine(Engine):
-    """A stream's row is the address of its memory."""
+    """The engine that runs a keyword student as one kernel. A stream's handle is the address of its memory."""
 
-    name, chains, max_windows = "compiled", True, 256
+    name = "compiled"
+    chains = True
+    max_windows = 256
 
     def __init__(self, folder: Path, manifest: bundle.KwsManifest) -> None:
         super().__init__(manifest)
-        network, timing, classes = manifest.network, manifest.timing, len(class_names(manifest.keywords))
+        network = manifest.network
+        timing = manifest.timing
+        classes = len(class_names(manifest.keywords))
         with open_packed(folder / bundle.PACKED) as packed:
             if manifest.window_samples != WINDOW + (STEP_FRAMES - 1) * HOP:
                 raise ValueError("the manifest's margins are not this front end's")
             if network.kind == "plain":
                 plain = read_plain(packed, network, classes)
-                self._run, self._shape = partial(run_plain, plain), plain.ends.like.shape
+                self._run = partial(run_plain, plain)
+                self._shape = plain.ends.like.shape
             else:
                 slots = timing.left_context_ms // timing.chunk_ms // network.blocks
                 residual = read_residual(packed, network, classes, slots)
-                self._run, self._shape = partial(run_residual, residual), residual.ends.like.shape
+                self._run = partial(run_residual, residual)
+                self._shape = residual.ends.like.shape
         self._scores = zeros(self.max_windows, classes)
         self._memories: dict[int, Floats] = {}
         self.run_clips(np.zeros((1, 1), np.float32))  # the first call compiles, and no live stream should wait for it
@@ -51,11 +57,11 @@ class CompiledSpotterEngine(Engine):
         self._memories[memory.ctypes.data] = memory
         return memory.ctypes.data
 
-    def release(self, row: int) -> None:
-        del self._memories[row]
+    def release(self, handle: int) -> None:
+        del self._memories[handle]
 
-    def step(self, rows: list[int], windows: Sequence[bytearray]) -> list[Floats]:
-        size = len(rows)
+    def step(self, handles: list[int], windows: Sequence[bytearray]) -> list[Floats]:
+        size = len(handles)
         assert size <= self.max_windows
-        self._run(np.frombuffer(b"".join(windows), np.float32).reshape(size, -1), np.array(rows), self._scores)
+        self._run(np.frombuffer(b"".join(windows), np.float32).reshape(size, -1), np.array(handles), self._scores)
         return [self._scores[:size]]

@@ -25,7 +25,7 @@ _FIRST, _START, _STOP = range(3)
 
 
 class Team(NamedTuple):
-    """One thread's view of its team. Shares are numbered on from loop to loop."""
+    """One thread's view of the threads that share a step. Shares are numbered on from loop to loop."""
 
     threads: int
     shared: NDArray[np.int64]
@@ -35,6 +35,7 @@ class Team(NamedTuple):
 
 
 def new_team(threads: int) -> list[Team]:
+    """Make a team, and return each thread's view of it."""
     counters = np.zeros((1 + threads, 2 * _SPACING), np.int64)
     return [Team(threads, counters[0], counters[1 + thread]) for thread in range(threads)]
 
@@ -44,7 +45,7 @@ def _address(context: Any, builder: ir.IRBuilder, kind: Any, values: list[ir.Val
 
 
 @intrinsic
-def _read(_: Any, counters: Any, at: Any) -> Any:
+def _atomic_load(_: Any, counters: Any, at: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: list[ir.Value]) -> ir.Value:
         return builder.load_atomic(_address(context, builder, counters, values), "acquire", 8)
 
@@ -52,11 +53,12 @@ def _read(_: Any, counters: Any, at: Any) -> Any:
 
 
 @intrinsic
-def _advance(_: Any, counters: Any, at: Any, expected: Any) -> Any:
+def _compare_and_increment(_: Any, counters: Any, at: Any, expected: Any) -> Any:
     """Add 1 to a counter if it is still as expected, and say whether it was."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: list[ir.Value]) -> ir.Value:
-        address, following = _address(context, builder, counters, values), builder.add(values[2], values[2].type(1))
+        address = _address(context, builder, counters, values)
+        following = builder.add(values[2], values[2].type(1))
         return builder.extract_value(builder.cmpxchg(address, values[2], following, "acq_rel", "acquire"), 1)
 
     return types.boolean(counters, types.int64, types.int64), emit
@@ -78,16 +80,17 @@ def _pause(_: Any) -> Any:
 @inner
 def take_share(team: Team, turns: int) -> bool:
     """Take a share of a loop of so many turns, for `share_of` to give. False once the team has done them all."""
-    while team.own[_STOP] and not _advance(team.shared, _DONE, _read(team.shared, _DONE)):
+    while team.own[_STOP] and not _compare_and_increment(team.shared, _DONE, _atomic_load(team.shared, _DONE)):
         pass
-    shares, first = min(turns, team.threads), team.own[_FIRST]
-    number = _read(team.shared, _TAKEN) - first
+    shares = min(turns, team.threads)
+    first = team.own[_FIRST]
+    number = _atomic_load(team.shared, _TAKEN) - first
     while number < shares:
-        if _advance(team.shared, _TAKEN, first + number):
+        if _compare_and_increment(team.shared, _TAKEN, first + number):
             team.own[_START], team.own[_STOP] = turns * number // shares, turns * (number + 1) // shares
             return True
-        number = _read(team.shared, _TAKEN) - first
-    while _read(team.shared, _DONE) < first + shares:
+        number = _atomic_load(team.shared, _TAKEN) - first
+    while _atomic_load(team.shared, _DONE) < first + shares:
         _pause()
     team.own[_FIRST], team.own[_STOP] = first + shares, 0
     return False
@@ -95,4 +98,5 @@ def take_share(team: Team, turns: int) -> bool:
 
 @inlined
 def share_of(team: Team) -> range:
+    """The turns of the loop that this thread has just taken."""
     return range(team.own[_START], team.own[_STOP])

@@ -36,7 +36,7 @@ _PLANE_BYTES = GROUP * PANEL // 4  # what one group and panel take of a plane
 
 
 class Operands(NamedTuple):
-    """The addresses for one group of inputs and one panel of outputs."""
+    """The addresses that a product reads and writes, for one group of inputs and one panel of outputs."""
 
     inputs: ir.Value
     """(rows, GROUP) int8"""
@@ -55,7 +55,7 @@ class Operands(NamedTuple):
 
 
 def group_adder(instructions: InstructionSet) -> Any:
-    """`add_group`, for kernels to call."""
+    """Build the intrinsic `add_group` for an instruction set, for kernels to call."""
 
     @intrinsic
     def add_group(_: Any, arrays: Any, bits: Any) -> Any:
@@ -82,7 +82,11 @@ def group_adder(instructions: InstructionSet) -> Any:
 def emit_panel(
     builder: ir.IRBuilder, instructions: InstructionSet, bits: int, operands: Operands, rows: ir.Value
 ) -> None:
-    """Whole tiles of rows, for which 6-bit weights are unpacked once, and then one tile for the rest or for a few."""
+    """Emit the product of one group of inputs and one panel.
+
+    First come whole tiles of rows, for which 6-bit weights are unpacked once, and then one tile for the rest or for a
+    few.
+    """
     height = instructions.tile_rows
     whole = builder.select(builder.icmp_unsigned(">", rows, INT(height)), builder.udiv(rows, INT(height)), INT(0))
     rest = builder.sub(rows, builder.mul(whole, INT(height)))
@@ -99,7 +103,9 @@ class _Panel:
     """Writes the code for one panel's tiles."""
 
     def __init__(self, builder: ir.IRBuilder, instructions: InstructionSet, bits: int, operands: Operands) -> None:
-        self._builder, self._bits, self._operands = builder, bits, operands
+        self._builder = builder
+        self._bits = bits
+        self._operands = operands
         self._lanes, self._vectors = instructions.lanes, instructions.tile_vectors
         self._integers, self._floats = ir.VectorType(INT, self._lanes), ir.VectorType(FLOAT, self._lanes)
         self._dot = instructions.dot if bits == 8 else instructions.narrow_dot
@@ -108,7 +114,7 @@ class _Panel:
         self._quads = GROUP // 16 * self._vectors  # in a tile
 
     def unpack(self) -> ir.Value:
-        """All the weights, a byte each, on the stack."""
+        """Unpack all the weights on to the stack, a byte each."""
         builder = self._builder
         unpacked = cgutils.alloca_once(builder, self._integers, size=4 * self._tiles * self._quads)
         with cgutils.for_range(builder, INT(self._tiles * self._quads)) as loop:
@@ -118,7 +124,7 @@ class _Panel:
         return unpacked
 
     def multiply_whole(self, count: ir.Value, rows: int, unpacked: ir.Value | None) -> None:
-        """So many tiles' rows, all across the panel. Each tile first fetches its share of the next weights."""
+        """Multiply `count` tiles' rows, all across the panel. Each tile first fetches its share of the next weights."""
         builder = self._builder
         turns = builder.mul(count, INT(self._tiles))
         lines = builder.add(builder.udiv(INT(_PLANE_BYTES // LINE_BYTES - 1), turns), INT(1))
@@ -131,7 +137,7 @@ class _Panel:
             self._add_scaled(self._dot_products(first_row, rows, tile, True, unpacked), first_row, tile)
 
     def multiply_rest(self, first_row: ir.Value, rows: int) -> None:
-        """A few rows, all across the panel. They wait for memory, so the next weights are fetched all the while."""
+        """Multiply a few rows, all across the panel. They wait for memory, so it fetches the next weights meanwhile."""
         with cgutils.for_range(self._builder, INT(self._tiles)) as loop:
             self._add_scaled(self._dot_products(first_row, rows, loop.index, False, None), first_row, loop.index)
 

@@ -1,4 +1,4 @@
-"""A value of four registers of floats, for the loops that the compiler would not keep in registers by itself.
+"""SIMD vectors of four registers of floats, for loops that the compiler would not keep in registers by itself.
 
 `at` counts elements from an array's start, whatever its shape: to slice it would cost more than the arithmetic.
 """
@@ -20,11 +20,12 @@ _FLOATS, _INTEGERS = ir.VectorType(llvm.FLOAT, LENGTH), ir.VectorType(llvm.INT, 
 
 
 def in_whole_vectors(size: int) -> int:
+    """Round `size` up to a multiple of a vector's length."""
     return -(-size // LENGTH) * LENGTH
 
 
 class Vector(types.Type):
-    """Its type, to Numba."""
+    """Numba's type for a vector of LENGTH floats."""
 
 
 _vector = Vector("Vector")
@@ -39,7 +40,7 @@ def _place(context: Any, builder: ir.IRBuilder, kind: Any, values: list[ir.Value
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    """From float32 or int8."""
+    """Read a vector from an array of float32 or int8."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: list[ir.Value]) -> ir.Value:
         value = builder.load(_place(context, builder, array, values), align=1)
@@ -50,7 +51,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
-    """As float32; or as int8, if they are whole numbers."""
+    """Write a vector to an array of float32; or of int8, if it holds whole numbers."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: list[ir.Value]) -> None:
         value = values[2]
@@ -66,7 +67,7 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def store_alternating(_: Any, array: Any, at: Any, even: Any, odd: Any) -> Any:
-    """Two vectors, element by element in turn."""
+    """Write two vectors interleaved, an element of each in turn."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: list[ir.Value]) -> None:
         order = ir.VectorType(llvm.INT, 2 * LENGTH)([index // 2 + index % 2 * LENGTH for index in range(2 * LENGTH)])
@@ -90,7 +91,7 @@ def fetch(_: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
-    """Any number, as float32 in every place."""
+    """Broadcast any number to a vector."""
     return _vector(types.float32), lambda _, builder, __, values: llvm.broadcast(builder, values[0], LENGTH)
 
 

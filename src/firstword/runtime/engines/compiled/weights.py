@@ -15,7 +15,7 @@ from firstword.runtime.samples import Floats
 
 
 class Sizes(NamedTuple):
-    """Counts; the last four are of frames. A window is a chunk and its look-ahead."""
+    """A streaming Conformer's dimensions. The last four count frames; a window is a chunk and its look-ahead."""
 
     blocks: int
     width: int
@@ -34,6 +34,8 @@ class Sizes(NamedTuple):
 
 
 class FeedForward(NamedTuple):
+    """The weights of one feed-forward module of every block."""
+
     norm: Floats
     """(blocks, 2, width): weight and bias, as in every norm."""
     expand: Matrices
@@ -41,6 +43,8 @@ class FeedForward(NamedTuple):
 
 
 class Attention(NamedTuple):
+    """The weights of every block's self-attention, with its relative positions already projected."""
+
     norm: Floats
     query_key_value: Matrices
     biases: Floats
@@ -51,6 +55,8 @@ class Attention(NamedTuple):
 
 
 class Convolution(NamedTuple):
+    """The weights of every block's convolution module."""
+
     norm: Floats
     expand: Matrices
     taps: Floats
@@ -64,6 +70,8 @@ class Convolution(NamedTuple):
 
 
 class Weights(NamedTuple):
+    """All the weights of a Conformer's blocks and CTC head."""
+
     sizes: Sizes
     before: FeedForward
     attention: Attention
@@ -94,7 +102,9 @@ def _sizes(manifest: AsrManifest) -> Sizes:
 
 def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
     sizes = _sizes(manifest)
-    width, window, blocks = sizes.width, sizes.window, range(sizes.blocks)
+    width = sizes.width
+    window = sizes.window
+    blocks = range(sizes.blocks)
 
     def stacked(name: BlockName, *shape: int) -> Floats:
         return np.stack([packed.tensor(name.of(block), *shape) for block in blocks])
@@ -110,7 +120,9 @@ def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
     def feed_forward(first: BlockName, expand: BlockName, output: BlockName) -> FeedForward:
         return FeedForward(norm(first), linear(expand, width, sizes.hidden), linear(output, sizes.hidden, width))
 
-    heads, size, distances = sizes.heads, width // sizes.heads, sizes.left + 2 * window - 1
+    heads = sizes.heads
+    size = width // sizes.heads
+    distances = sizes.left + 2 * window - 1
     biases = [stacked(name, heads, 1, size)[:, :, 0] for name in (BlockName.CONTENT_BIAS, BlockName.POSITION_BIAS)]
     positions = stacked(BlockName.POSITIONS, distances, width).reshape(-1, distances, heads, size)
     layer_norm = manifest.network.encoder.convolution_norm == "layer"
