@@ -1,4 +1,4 @@
-"""Our runtime beside sherpa-onnx, on the same `u2pp` weights: int8, one thread, audio in to text out.
+"""Our runtime beside sherpa-onnx, on the same `u2pp` weights: rounded, one thread, audio in to text out.
 
     python benchmarks/speed.py [--keep FOLDER] [--en]
 
@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import sherpa_onnx
 import torch
+from cpu import describe_cpu
 
 import firstword
 from firstword.asr.export.bundle import write_bundle
@@ -29,13 +30,14 @@ from firstword.asr.student.manifest import describe
 from firstword.asr.student.sherpa import export_sherpa
 from firstword.demo import CORPUS
 from firstword.files import staged
-from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
+from firstword.runtime.engines.compiled.machine import INSTRUCTIONS
 from firstword.runtime.networks import NetworkConfig
 
 TOKENS, UTTERANCE_S, ROUNDS = 4233, 4, 9
 PEER, OURS, SPOTTER = "sherpa-onnx, greedy", "firstword, greedy", "firstword, `computer`"
-LEAST_ALONE, LEAST_LIVE, LEAST_SPOTTED = 1.5, 12, 1000
+LEAST_ALONE, LEAST_LIVE = (2.2, 16) if "vnni" in INSTRUCTIONS.name else (1.6, 9)
+LEAST_SPOTTED = 1000
 SPEECH = load_audio(CORPUS / "test.opus")
 
 Step = Callable[[list[np.ndarray]], object]
@@ -64,6 +66,8 @@ def build(folder: Path) -> None:
     manifest = describe(network, tokens, recipe.streaming.chunking, recipe.flush_ms, recipe.decoding, {})
     with staged(folder / "model") as stage:
         write_bundle(stage, network, manifest)
+    with staged(folder / "model-8") as stage:
+        write_bundle(stage, network, manifest, weight_bits=8, float32=False)
     export_sherpa(folder / "model", folder / "sherpa")
 
 
@@ -95,28 +99,6 @@ def peer(folder: Path) -> Contender:
             while ready := [stream for stream in streams if recognizer.is_ready(stream)]:
                 recognizer.decode_streams(ready)
             return [recognizer.get_result(stream) for stream in streams[: len(blocks)]]
-
-        return step
-
-    return Contender(open_streams)
-
-
-def plain_batch(folder: Path) -> Contender:
-    """Batching and nothing else: the bundle's graph through `run`, with caches shifted by copying, and an argmax."""
-    manifest, session = bundle.read_manifest(folder), bundle.open_graph(folder / bundle.ENCODERS["int8"], 1)
-
-    def open_streams(count: int) -> Step:
-        feed = {name: np.zeros((count, *state.shape), "f") for state in manifest.states for name in state.inputs}
-        feed |= {"samples": np.zeros((count, manifest.window_samples), "f"), "offset": np.full(count, 64)}
-
-        def step(blocks: list[np.ndarray]) -> object:
-            live = {name: array[: len(blocks)] for name, array in feed.items()}
-            live["samples"][:] = np.concatenate([live["samples"][:, manifest.step_samples :], blocks], 1)
-            log_probs, _, *updates = session.run(None, live)
-            for state, update in zip(manifest.states, updates, strict=True):
-                for name, new in zip(state.inputs, update, strict=True):
-                    live[name][:] = np.concatenate([live[name][:, :, 1:], new], 2) if state.ring else new
-            return log_probs.argmax(2).tolist()
 
         return step
 
@@ -181,14 +163,15 @@ def main(folder: Path, en: bool) -> bool:
     contenders = {
         PEER: peer(folder / "sherpa"),
         OURS: ours(model),
+        "firstword, 8-bit weights": ours(folder / "model-8"),
         "firstword, beam 10": ours(model, beam=10, max_utterance_s=UTTERANCE_S),
         "firstword, rescoring": ours(model, rescore=True, max_utterance_s=UTTERANCE_S),
         "firstword, `compiled=False`": ours(model, compiled=False),
-        "ONNX Runtime, plain batched step": plain_batch(model),
         **({"firstword, `en`": ours("en"), "firstword, `en`, `compiled=False`": ours("en", False)} if en else {}),
     }
     trials = measure(contenders) | measure({SPOTTER: ours("computer")})  # it has no peer to take turns with
     alone = {name: statistics.median(each.alone_ms) for name, each in trials.items()}
+    print(describe_cpu())
     print("| runtime | one stream's step, ms | live streams per core | on average |\n|---|---|---|---|")
     for name, each in trials.items():
         print(

@@ -3,31 +3,32 @@
     python benchmarks/stream_cost.py MODEL TEACHER CORPUS
 
 Each runs on one thread in a process of its own, on the corpus's first minute. The stream gets 20 ms blocks. The
-teacher, in transformers, gets whole utterances, which is its cheapest use and gives no live text. For Linux.
+teacher, in transformers, gets whole utterances, which is its cheapest use and gives no live text. The stream is
+then run on two threads. For Linux. It exits with 1 if a target is missed.
 """
 
 import argparse
 import multiprocessing
 import resource
+import sys
 import time
 from pathlib import Path
 
 import firstword
 from firstword.data.corpus import read_corpus
-from firstword.loading import bundle_folder
 
-BLOCK = 320
+BLOCK, LEAST_GAIN = 320, 1.5
 
 
-def cost(name: str, corpus: Path, live: bool) -> tuple[float, float]:
-    """The share of a core, and the process's peak memory in GB."""
+def cost(name: str, corpus: Path, live: bool, threads: int = 1) -> tuple[float, float]:
+    """Wall time over audio time, and the process's peak memory in GB."""
     clips, seconds = [], 0.0
     for utterance in read_corpus(corpus, "test"):
         if seconds < 60:
             clips.append(utterance.load().samples)
             seconds += len(clips[-1]) / 16000
     if live:
-        hear = firstword.load(name).stream().accept
+        hear = firstword.load(name, threads=threads).stream().accept
         clips = [clip[at : at + BLOCK] for clip in clips for at in range(0, len(clip), BLOCK)]
     else:
         import torch
@@ -36,19 +37,25 @@ def cost(name: str, corpus: Path, live: bool) -> tuple[float, float]:
 
         torch.set_num_threads(1)
         hear = open_teacher(name).log_probs
-    start = time.process_time()
+    start = time.perf_counter()
     for clip in clips:
         hear(clip)
-    return (time.process_time() - start) / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return (time.perf_counter() - start) / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def main(model: str, teacher: str, corpus: Path) -> None:
-    bundle_folder(model)  # a first use builds it, which is no part of a stream's cost
+def main(model: str, teacher: str, corpus: Path) -> bool:
+    from cpu import INSTRUCTIONS, describe_cpu  # here, so that the measured processes do not load it
+
+    print(describe_cpu())
+    firstword.load(model)  # a first use builds and compiles, which is no part of a stream's cost
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         ours, theirs = pool.apply(cost, (model, corpus, True)), pool.apply(cost, (teacher, corpus, False))
+        shared, _ = pool.apply(cost, (model, corpus, True, 2))
     for name, (share, gigabytes) in (model, ours), (teacher, theirs):
         ratios = f"to the teacher {share / theirs[0]:.2f} and {gigabytes / theirs[1]:.2f}"
         print(f"{name:28} {share:.3f} of a core, {gigabytes:.2f} GB; {ratios}")
+    print(f"Two threads make the stream's steps {ours[0] / shared:.2f} times as fast")
+    return ours[0] <= (0.12 if "vnni" in INSTRUCTIONS.name else 0.3) and ours[0] / shared >= LEAST_GAIN
 
 
 if __name__ == "__main__":
@@ -56,4 +63,4 @@ if __name__ == "__main__":
     parser.add_argument("model")
     parser.add_argument("teacher")
     parser.add_argument("corpus", type=Path)
-    main(**vars(parser.parse_args()))
+    sys.exit(not main(**vars(parser.parse_args())))

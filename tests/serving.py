@@ -16,7 +16,7 @@ from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncTcpClient
 from wyoming.event import read_event
 
-from firstword.serve.scheduler import Served
+from firstword.serve.scheduler import ServedModel
 from firstword.serve.server import serve_until
 from firstword.serve.settings import Settings
 
@@ -109,7 +109,7 @@ def events_until_closed(connection):
 @contextmanager
 def running(models, options=None, **settings):
     ready, loop, stop = queue.Queue(), asyncio.new_event_loop(), asyncio.Event()
-    served = {name: Served(model, options or {}) for name, model in models.items()}
+    served = {name: ServedModel(model, options or {}) for name, model in models.items()}
     serving = serve_until(stop, served, Settings(vosk_port=0, wyoming_port=0, **settings), ready.put)
 
     def run():

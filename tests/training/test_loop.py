@@ -41,7 +41,7 @@ def test_a_killed_run_carries_on_to_the_weights_of_an_unbroken_one(corpus, tmp_p
 
 @pytest.mark.parametrize("window", [1000, 30])
 def test_an_epoch_has_every_utterance_once_and_can_be_entered_anywhere(monkeypatch, window):
-    monkeypatch.setattr(sampling, "WINDOW", window)
+    monkeypatch.setattr(sampling, "POOL_SIZE", window)
     corpus = [Entry(index, 1 + index % 7) for index in range(100)]
     order = list(itertools.takewhile(lambda draw: draw.epoch < 2, draws(corpus, 20, 0, 0, 0)))
     epochs = [[member for draw in order if draw.epoch == epoch for member in draw.members] for epoch in (0, 1)]

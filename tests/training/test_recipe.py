@@ -8,18 +8,18 @@ from hypothesis import strategies as st
 from firstword import FirstwordError
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.recipe_files import load_recipe
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.kws.recipe import KwsRecipe, load_kws_recipe
 
 
-@pytest.mark.parametrize("name", [path.stem for path in Recipe.built_in.glob("*.yaml")])
+@pytest.mark.parametrize("name", [path.stem for path in StudentRecipe.built_in.glob("*.yaml")])
 def test_built_in_recipes_stream_at_40_ms(name):
     assert load_recipe(name).streaming.chunk_ms == 40
 
 
 def test_a_keyword_setting_leaves_its_sections_other_defaults_alone():
     changed = load_kws_recipe("spotter", ["train.clip=1"])
-    assert changed.train == KwsRecipe().train.model_copy(update={"clip": 1}) != Recipe().train
+    assert changed.train == KwsRecipe().train.model_copy(update={"clip": 1}) != StudentRecipe().train
     assert load_kws_recipe("spotter", ["calibration.snr_db=[30, 10]"]).calibration.snr_db == (10, 30)
     with pytest.raises(FirstwordError, match="the built-in recipes are commands, computer, demo, plain, spe"):
         load_kws_recipe("small")
@@ -67,10 +67,10 @@ def test_any_setting_gives_a_recipe_or_one_line(key, value):
         outcome = load_recipe("small", [f"{key}={value}"])
     except FirstwordError as error:
         outcome = str(error)
-    assert isinstance(outcome, Recipe) or "\n" not in outcome
+    assert isinstance(outcome, StudentRecipe) or "\n" not in outcome
 
 
-@pytest.mark.parametrize("kind", [Recipe, ConvertRecipe, KwsRecipe])
+@pytest.mark.parametrize("kind", [StudentRecipe, ConvertRecipe, KwsRecipe])
 def test_the_docs_explain_every_key(kind):
     page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
     for section, value in kind().model_dump().items():

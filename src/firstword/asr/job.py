@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.preparation import prepare
 from firstword.asr.selection import in_pieces, usable
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.asr.tokens import Characters, Pieces, Tokenizer
 from firstword.data.corpus import read_corpus
 from firstword.data.index import Entry, Index
@@ -25,7 +25,7 @@ from firstword.runtime.errors import FirstwordError
 from firstword.training.job import Job
 from firstword.training.run_folder import digest
 
-Kind = TypeVar("Kind", Recipe, ConvertRecipe)
+Kind = TypeVar("Kind", StudentRecipe, ConvertRecipe)
 
 _TEXTS_FOR_TOKENS = 300_000
 
@@ -45,12 +45,12 @@ class AsrJob(Job[Kind]):
         cls, recipe: Kind, train: Sequence[Path], valid: Path | None, out: Path, has_teacher: bool
     ) -> AsrJob[Kind]:
         """Read the corpora. With no validation corpus, some of the training corpus is held out."""
-        data = recipe.data if isinstance(recipe, Recipe) else None
+        data = recipe.data if isinstance(recipe, StudentRecipe) else None
 
         def select(listed: Iterable[Utterance], left_out: LeftOut, cut: bool = True) -> Iterator[Entry]:
             return usable(listed, left_out, data, has_teacher, cut) if data else in_pieces(listed, left_out)
 
-        train, valid, _ = corpus_paths(recipe.corpus if isinstance(recipe, Recipe) else None, train, valid)
+        train, valid, _ = corpus_paths(recipe.corpus if isinstance(recipe, StudentRecipe) else None, train, valid)
         valid_seconds = None
         if valid:
             entries = select(read_corpus(valid, "dev"), LeftOut("validation", 0), cut=False)
@@ -92,7 +92,7 @@ class AsrJob(Job[Kind]):
             "--valid": digest(self.valid),
         }
 
-    def learn_tokens(self: AsrJob[Recipe]) -> Tokenizer:
+    def learn_tokens(self: AsrJob[StudentRecipe]) -> Tokenizer:
         """A tokenizer of the recipe's kind, learned from the training transcripts."""
         whole = self.corpus.whole
         tokens = self.recipe.tokens

@@ -40,7 +40,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Train a paper's methods over several seeds. Writes DIR/results.md, DIR/results.json and plots."""
-    from firstword.asr.student.recipe import Recipe
+    from firstword.asr.student.recipe import StudentRecipe
     from firstword.comparison import output, run
     from firstword.comparison.keywords import KeywordStudy
     from firstword.comparison.plan import load_trainable, make_plan
@@ -53,7 +53,7 @@ def compare(
     plan = make_plan(settings, rows, seeds, sweep_seeds)
     out = out or Path(f"compare-{Path(recipe).stem}")
     study: Study
-    if isinstance(settings, Recipe):
+    if isinstance(settings, StudentRecipe):
         refuse("a recogniser", negatives=negatives, valid_negatives=valid_negatives, test_negatives=test_negatives)
         refuse("a recogniser", noise=noise, valid_noise=valid_noise, test_noise=test_noise)
         study = RecognitionStudy(settings, train or (), valid, test or (), alignments, teacher, out)

@@ -36,12 +36,12 @@ def distill_asr(
     """
     from firstword.asr.job import AsrJob
     from firstword.asr.recipe_files import load_asr_recipe
-    from firstword.asr.student.recipe import Recipe
+    from firstword.asr.student.recipe import StudentRecipe
 
     recipe = recipe or ("wenet" if init else "small")
     train = train or []
     settings = load_asr_recipe(recipe, changes or (), steps)
-    if isinstance(settings, Recipe):
+    if isinstance(settings, StudentRecipe):
         from firstword.asr.student.run import distill
 
         if noise:

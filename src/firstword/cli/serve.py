@@ -18,7 +18,7 @@ from firstword.runtime.errors import FirstwordError
 from firstword.serve.settings import VOSK_PORT, WYOMING_PORT, Settings
 
 if TYPE_CHECKING:
-    from firstword.serve.scheduler import Served
+    from firstword.serve.scheduler import ServedModel
     from firstword.serve.server import Listening
 
 _PORTS = "With neither port given, both open. 0 takes any free port."
@@ -99,10 +99,10 @@ def _origin(address: str) -> str:
     raise FirstwordError(f"--allow-origin takes one site's address, such as https://example.org, not {address}")
 
 
-def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) -> dict[str, Served]:
+def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) -> dict[str, ServedModel]:
     from firstword.runtime.asr.recognizer import Recognizer
     from firstword.runtime.bundle import read_manifest
-    from firstword.serve.scheduler import Served
+    from firstword.serve.scheduler import ServedModel
 
     given = {task: {key: value for key, value in each.items() if value is not None} for task, each in options.items()}
     tasks = [read_manifest(source_folder(name)).task for name in names]
@@ -118,7 +118,7 @@ def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) ->
         if isinstance(loaded, Recognizer):
             own["hotwords"] = loaded.hotwords(own.get("hotwords", ()), own.pop("boost", None))
         loaded.stream(**own)  # a bad setting is the user's to hear of now, not a client's later
-        models[label] = Served(loaded, own)
+        models[label] = ServedModel(loaded, own)
     return models
 
 

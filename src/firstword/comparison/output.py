@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Canvas
+from matplotlib.figure import Figure
 
 from firstword.comparison.study import Column, Study
-from firstword.comparison.summary import Figure, RowSummary
+from firstword.comparison.summary import Metric, RowSummary
 from firstword.files import staged
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&]|(?<!\w)_|_(?!\w)")
@@ -87,7 +87,7 @@ def plot_name(index: int) -> str:
 
 def write_plot(path: Path, title: str, section: Section, study: Study) -> None:
     """Plot the error against the delay where there is one, or else row by row. Bars span the seeds."""
-    canvas = Canvas(figsize=(9, 4.8), layout="constrained")
+    canvas = Figure(figsize=(9, 4.8), layout="constrained")
     error = study.error
     against = study.against
     axes = canvas.subplots()
@@ -101,7 +101,7 @@ def write_plot(path: Path, title: str, section: Section, study: Study) -> None:
     else:
         for index, row in enumerate(rows):
             _draw_point(
-                axes, _percent(row.figures[error.keys[0]]), Figure(-index, None, [-index]), marker="o", color="C0"
+                axes, _percent(row.figures[error.keys[0]]), Metric(-index, None, [-index]), marker="o", color="C0"
             )
         axes.set_yticks([-index for index in range(len(rows))], [_escape_math(row.title) for row in rows])
         axes.set_xlabel(error.title)
@@ -111,13 +111,13 @@ def write_plot(path: Path, title: str, section: Section, study: Study) -> None:
         canvas.savefig(stage, format="png", dpi=110)
 
 
-def _draw_point(axes: Axes, x: Figure, y: Figure, **style: Any) -> None:
+def _draw_point(axes: Axes, x: Metric, y: Metric, **style: Any) -> None:
     across, up = ([[abs(each.mean - end(each.values))] for end in (min, max)] for each in (x, y))
     axes.errorbar(x.mean, y.mean, up, across, linestyle="none", elinewidth=1, markersize=8, **style)
 
 
-def _percent(figure: Figure) -> Figure:
-    return Figure(100 * figure.mean, None, [100 * value for value in figure.values])
+def _percent(figure: Metric) -> Metric:
+    return Metric(100 * figure.mean, None, [100 * value for value in figure.values])
 
 
 def _escape_math(text: str) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints, ValidationError
 
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.recipe_files import load_recipe
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.files import user_path
 from firstword.kws.recipe import KwsRecipe, load_kws_recipe
 from firstword.runtime.errors import FirstwordError, first_problem
@@ -43,7 +43,7 @@ class Run(NamedTuple):
     """One training run of a comparison: a recipe with one seed, and the rows that it serves."""
 
     folder: str
-    recipe: Recipe | KwsRecipe
+    recipe: StudentRecipe | KwsRecipe
     rows: dict[str, int | None]
     """Each row's name, with its `decode_chunk_ms`."""
 
@@ -56,13 +56,13 @@ class Plan(NamedTuple):
     runs: list[Run]
 
 
-def make_plan(recipe: Recipe | KwsRecipe, rows: str | None, seeds: int, sweep_seeds: int) -> Plan:
+def make_plan(recipe: StudentRecipe | KwsRecipe, rows: str | None, seeds: int, sweep_seeds: int) -> Plan:
     """List the runs that the chosen rows need.
 
     `rows` is a YAML file, or names from the built-in table. Every row's first seed comes before any's second.
     """
     own_file = bool(rows and rows.lower().endswith((".yaml", ".yml")))
-    built_in = Recipe.built_in / "compare" / ("asr.yaml" if isinstance(recipe, Recipe) else "kws.yaml")
+    built_in = StudentRecipe.built_in / "compare" / ("asr.yaml" if isinstance(recipe, StudentRecipe) else "kws.yaml")
     path = user_path(rows or "") if own_file else built_in
     table = _read_table(path)
     asked = [] if own_file else (rows or "").lower().replace(",", " ").split()
@@ -103,12 +103,14 @@ def _read_table(path: Path) -> Table:
     return table
 
 
-def load_trainable(name: str, settings: Sequence[str], steps: int | None, has_keywords: bool) -> Recipe | KwsRecipe:
+def load_trainable(
+    name: str, settings: Sequence[str], steps: int | None, has_keywords: bool
+) -> StudentRecipe | KwsRecipe:
     """Load a recipe of either task.
 
     A recipe is for keywords if some are given, or if it or its base is a built-in one for them alone.
     """
-    bases = recipe_chain([KwsRecipe, Recipe, ConvertRecipe], name)
+    bases = recipe_chain([KwsRecipe, StudentRecipe, ConvertRecipe], name)
     if has_keywords or bases[-1][0].parent == KwsRecipe.built_in or any("keywords" in own for _, own in bases):
         return load_kws_recipe(name, settings, steps)
     return load_recipe(name, settings, steps)

@@ -12,7 +12,7 @@ from firstword.asr.evaluation.results import Score, evaluate, scored
 from firstword.asr.export.bundle import write_rechunked
 from firstword.asr.job import AsrJob
 from firstword.asr.student.own_teacher import train_teacher
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.asr.student.run import student_made
 from firstword.asr.teachers.base import Teacher
 from firstword.asr.teachers.cache import TeacherOutputs
@@ -37,7 +37,7 @@ _DELAYS = {"ftd_ms": "FTD", "ltd_ms": "LTD", "word_delay_ms": "word delay"}
 class RecognitionStudy:
     """The `Study` of streaming recognisers: word error rates, live and rescored, and delays."""
 
-    recipe: Recipe
+    recipe: StudentRecipe
     train: Sequence[Path]
     valid: Path | None
     tests: Sequence[Path]
@@ -67,7 +67,7 @@ class RecognitionStudy:
 
     def run(self, run: Run) -> dict[str, Scores]:
         recipe = run.recipe
-        assert isinstance(recipe, Recipe)
+        assert isinstance(recipe, StudentRecipe)
         cache = recipe.distill.cache_file or str(self.out / "teacher-cache.sqlite")
         recipe = recipe.model_copy(update={"distill": recipe.distill.model_copy(update={"cache_file": cache})})
         job = self._job if recipe.data == self.recipe.data else self._read(recipe)
@@ -96,11 +96,11 @@ class RecognitionStudy:
             text += f" Delays are P50 / P90 after {times}, over correct words; the teacher's are its spikes'."
         return text
 
-    def _read(self, recipe: Recipe) -> AsrJob[Recipe]:
+    def _read(self, recipe: StudentRecipe) -> AsrJob[StudentRecipe]:
         return AsrJob.read(recipe, self.train, self.valid, self.out, has_teacher=bool(self.teacher))
 
     @cached_property
-    def _job(self) -> AsrJob[Recipe]:
+    def _job(self) -> AsrJob[StudentRecipe]:
         return self._read(self.recipe)
 
     @cached_property

@@ -12,7 +12,7 @@ from firstword.comparison.study import Measured
 from firstword.evaluation.intervals import Difference, paired_difference
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     """One metric of one row, over its seeds."""
 
     mean: float
@@ -26,7 +26,7 @@ class RowSummary(NamedTuple):
 
     title: str
     seeds: int
-    figures: dict[str, Figure]
+    figures: dict[str, Metric]
     differences: dict[str, Difference]
 
 
@@ -35,7 +35,7 @@ def summarise(title: str, runs: Sequence[Measured], baseline: Sequence[Measured]
     figures = {}
     for key in dict.fromkeys(key for run in runs for key in run.figures):
         if values := [value for run in runs if (value := run.figures.get(key)) is not None]:
-            figures[key] = Figure(fmean(values), stdev(values) if len(values) > 1 else None, values)
+            figures[key] = Metric(fmean(values), stdev(values) if len(values) > 1 else None, values)
     shared = [key for key in runs[0].counts if baseline and runs is not baseline and key in baseline[0].counts]
     differences = {
         key: paired_difference(

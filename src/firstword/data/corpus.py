@@ -19,7 +19,7 @@ from firstword.runtime.errors import FirstwordError
 _WENETSPEECH = re.compile(rb'\s*\{.*"audios"\s*:\s*\[', re.DOTALL)
 
 
-class Reading(NamedTuple):
+class OpenCorpus(NamedTuple):
     """An opened corpus: its utterances, and the files that describe them. Both are lazy."""
 
     utterances: Iterator[Utterance]
@@ -31,12 +31,12 @@ def read_corpus(path: Path, split: SplitName) -> list[Utterance]:
     return list(open_corpus(path, split).utterances)
 
 
-def open_corpus(path: Path, split: SplitName) -> Reading:
+def open_corpus(path: Path, split: SplitName) -> OpenCorpus:
     """Open a corpus of any known format.
 
     Of a corpus that holds several splits, only `split` is read, so that test audio is not trained on by accident.
     """
-    reading = open_listing(path, split) or Reading(
+    reading = open_listing(path, split) or OpenCorpus(
         read_folder(path, split), (file for _, files in walk_folders(path, split, quietly=True) for file in files)
     )
     return reading._replace(utterances=_require_any(reading.utterances, path))
@@ -45,18 +45,18 @@ def open_corpus(path: Path, split: SplitName) -> Reading:
 def _require_any(utterances: Iterator[Utterance], path: Path) -> Iterator[Utterance]:
     """Yield the utterances, and refuse a corpus that has none."""
     if (first := next(utterances, None)) is None:
-        raise FirstwordError(f"{path}: no audio found; give a folder of audio, or a list from docs/formats.md")
+        raise FirstwordError(f"{path}: no audio found; give a folder of audio, or a list from docs/corpora.md")
     yield first
     yield from utterances
 
 
-def open_listing(path: Path, split: SplitName, labels: bool = False) -> Reading | None:
+def open_listing(path: Path, split: SplitName, labels: bool = False) -> OpenCorpus | None:
     """Open a corpus by the file that lists its audio, such as a manifest or a table.
 
     Returns None for a folder that has no list of its audio. `labels` asks a table for keywords, not transcripts.
     """
     if path.parent.is_file() and _is_wenetspeech(path.parent):
-        return Reading(wenetspeech.read_wenetspeech(path.parent, {path.name.upper()}), [path.parent])
+        return OpenCorpus(wenetspeech.read_wenetspeech(path.parent, {path.name.upper()}), [path.parent])
     if not path.exists():
         raise FirstwordError(f"{path}: no such file or folder")
     if path.is_dir():
@@ -67,11 +67,11 @@ def open_listing(path: Path, split: SplitName, labels: bool = False) -> Reading 
     if path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give its folder, or a list of files")
     if path.name in kaldi.FILES and (path.parent / kaldi.FILES[0]).is_file():
-        return Reading(kaldi.read_kaldi(path.parent), [path.parent / name for name in kaldi.FILES])
+        return OpenCorpus(kaldi.read_kaldi(path.parent), [path.parent / name for name in kaldi.FILES])
     if path.name.lower().endswith(shards.SUFFIXES):
-        return Reading(shards.read_shard(path), [path])
+        return OpenCorpus(shards.read_shard(path), [path])
     if _is_wenetspeech(path):
-        return Reading(wenetspeech.read_wenetspeech(path, wenetspeech.SUBSETS[split]), [path])
+        return OpenCorpus(wenetspeech.read_wenetspeech(path, wenetspeech.SUBSETS[split]), [path])
     return _open_by_first_line(path, split, labels)
 
 
@@ -88,7 +88,7 @@ def _is_wenetspeech(path: Path) -> bool:
     return bool(_WENETSPEECH.match(head)) and b'"wav"' not in head.partition(b'"audios"')[0]
 
 
-def _open_by_first_line(path: Path, split: SplitName, labels: bool) -> Reading:
+def _open_by_first_line(path: Path, split: SplitName, labels: bool) -> OpenCorpus:
     first = next(read_lines(path), (0, "{"))[1].lower()
     keys = set(re.findall(r'"\s*(\w+)\s*"\s*:', first))
     if re.match(r"\[\s*(\{|$)", first):
@@ -98,16 +98,16 @@ def _open_by_first_line(path: Path, split: SplitName, labels: bool) -> Reading:
     if not first.startswith("{"):
         if first.rstrip(" |").endswith(shards.SUFFIXES):
             utterances = chain.from_iterable(map(shards.read_shard, shards.listed_shards(path)))
-            return Reading(utterances, chain([path], shards.listed_shards(path)))
-        return Reading(read_table(path, labels), [path])
+            return OpenCorpus(utterances, chain([path], shards.listed_shards(path)))
+        return OpenCorpus(read_table(path, labels), [path])
     if "wav" in keys or not keys & {"audio_filepath", "supervisions", "recording_id", "sources"}:
-        return Reading(read_data_list(path), [path])
+        return OpenCorpus(read_data_list(path), [path])
     if "audio_filepath" in keys:
-        return Reading(read_nemo(path), [path])
+        return OpenCorpus(read_nemo(path), [path])
     if "supervisions" in keys:
-        return Reading(lhotse.read_cuts(path), [path])
+        return OpenCorpus(lhotse.read_cuts(path), [path])
     if "recording_id" in keys:
-        return Reading(lhotse.read_supervisions(path), [path, lhotse.partner(path, "supervisions", "recordings")])
+        return OpenCorpus(lhotse.read_supervisions(path), [path, lhotse.partner(path, "supervisions", "recordings")])
     if (supervisions := lhotse.partner(path, "recordings", "supervisions")) == path:
         raise FirstwordError(f"{path}: these are Lhotse's recordings; give its supervisions or its cuts")
-    return Reading(lhotse.read_supervisions(supervisions), [path, supervisions])
+    return OpenCorpus(lhotse.read_supervisions(supervisions), [path, supervisions])

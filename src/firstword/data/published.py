@@ -10,8 +10,8 @@ from firstword.data import download
 from firstword.data.readers import wenetspeech
 from firstword.runtime.errors import FirstwordError
 
-Spoken = Literal["aishell1", "wenetspeech", "librispeech"]
-Commands = Literal["speech-commands-v2"]
+AsrCorpusName = Literal["aishell1", "wenetspeech", "librispeech"]
+KwsCorpusName = Literal["speech-commands-v2"]
 
 
 class _Published(NamedTuple):
@@ -32,7 +32,7 @@ _CORPORA = {
 
 
 def corpus_paths(
-    name: Spoken | Commands | None, train: Sequence[Path], valid: Path | None
+    name: AsrCorpusName | KwsCorpusName | None, train: Sequence[Path], valid: Path | None
 ) -> tuple[Sequence[Path], Path | None, list[Path]]:
     """Training, validation and test corpora: those given, and for the rest those of the corpus that a recipe names."""
     corpus = _CORPORA.get(name or "")

@@ -26,7 +26,7 @@ def run_demo(out: Path, steps: int | None = None) -> Results:
 def stream_clip(model: Recognizer, utterance: Utterance) -> Iterator[tuple[float, Event]]:
     """Feed a clip one chunk at a time; yield each event with the seconds fed by then."""
     samples = utterance.load().samples
-    chunk = model.manifest.step_samples
+    chunk = model.manifest.chunk_samples
     stream = model.stream()
     for start in range(0, len(samples), chunk):
         for event in stream.accept(samples[start : start + chunk]):

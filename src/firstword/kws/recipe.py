@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from firstword.data.published import Commands
+from firstword.data.published import KwsCorpusName
 from firstword.kws.data.mixing import ClipAugment, Mix
 from firstword.kws.data.stream import USUAL_SNR_DB
 from firstword.runtime.networks import StudentConfig
@@ -76,7 +76,7 @@ class KwsRecipe(RecipeFile):
     built_in = RECIPES / "kws"
 
     seed: NonNegativeInt = 0
-    corpus: Commands | None = None
+    corpus: KwsCorpusName | None = None
     keywords: str | None = None
     data: KwsData = KwsData()
     student: StudentConfig = StudentConfig()

@@ -107,13 +107,13 @@ class Manifest(Frozen):
     licences: list[str]
 
     @property
-    def step_samples(self) -> int:
+    def chunk_samples(self) -> int:
         """The length of a chunk, which is what one step adds."""
         return self.timing.chunk_ms * _PER_MS
 
     @property
     def window_samples(self) -> int:
-        return self.front_end.left_samples + self.step_samples + self.front_end.right_samples
+        return self.front_end.left_samples + self.chunk_samples + self.front_end.right_samples
 
     @property
     def flush_samples(self) -> int:

@@ -26,4 +26,4 @@ def step_seconds(model: Recognizer | Spotter, streams: int, steps: int, **option
         return time.perf_counter() - start
 
     time_step(manifest.window_samples - manifest.front_end.left_samples)  # from now on, each chunk makes one step
-    return [time_step(manifest.step_samples) for _ in range(steps)]
+    return [time_step(manifest.chunk_samples) for _ in range(steps)]

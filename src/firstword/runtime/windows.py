@@ -19,7 +19,7 @@ class Windows:
 
     def __init__(self, manifest: Manifest) -> None:
         self._left, self._right = manifest.front_end.left_samples, manifest.front_end.right_samples
-        self._chunk = manifest.step_samples
+        self._chunk = manifest.chunk_samples
         self._flush = manifest.flush_samples
         self._chunk_bytes = self._chunk * _SAMPLE_BYTES
         self._window_bytes = manifest.window_samples * _SAMPLE_BYTES

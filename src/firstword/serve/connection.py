@@ -21,7 +21,7 @@ from firstword.serve.settings import MAX_UNREAD_BYTES, SPARE_CONNECTIONS, Refusa
 T = TypeVar("T")
 
 
-class Silence(Refusal):
+class InputEnded(Refusal):
     """A refusal because the client is idle or the server is stopping. The audio so far still gets its result."""
 
 
@@ -47,8 +47,8 @@ class Service:
                 return await message
         except TimeoutError:
             if self._stopping:
-                raise Silence("stopping", "the server is stopping") from None
-            raise Silence("idle", f"no whole message came for {self.settings.idle_s:g} seconds") from None
+                raise InputEnded("stopping", "the server is stopping") from None
+            raise InputEnded("idle", f"no whole message came for {self.settings.idle_s:g} seconds") from None
         finally:
             del self._waits[task]
 

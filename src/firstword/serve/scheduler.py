@@ -25,7 +25,7 @@ _GATHER_S = 0.01  # the least time from one step's start to the next, so that a 
 _MOST_BEHIND_S = 0.5
 
 
-class Served(NamedTuple):
+class ServedModel(NamedTuple):
     """A model to serve, with the options that its streams are opened with."""
 
     model: Recognizer | Spotter
@@ -62,7 +62,7 @@ class Lane:
     up to half of the capacity, so a file that is sent at once does not hold up live speech.
     """
 
-    def __init__(self, name: str, served: Served, max_streams: int | None, metrics: Metrics) -> None:
+    def __init__(self, name: str, served: ServedModel, max_streams: int | None, metrics: Metrics) -> None:
         self.name = name
         self.model, self.options = served
         measured = measure_capacity(*served)
@@ -157,7 +157,7 @@ class Scheduler:
     The models share the machine: a stream uses up one part in its own model's capacity.
     """
 
-    def __init__(self, models: Mapping[str, Served], max_streams: int | None, metrics: Metrics) -> None:
+    def __init__(self, models: Mapping[str, ServedModel], max_streams: int | None, metrics: Metrics) -> None:
         self.lanes = {name: Lane(name, served, max_streams, metrics) for name, served in models.items()}
         self.recognizers = [lane for lane in self.lanes.values() if isinstance(lane.model, Recognizer)]
         self.spotters = [lane for lane in self.lanes.values() if isinstance(lane.model, Spotter)]

@@ -21,7 +21,7 @@ from firstword.serve.connection import Service
 from firstword.serve.metrics import Metrics
 from firstword.serve.protocols.vosk import VoskSession
 from firstword.serve.protocols.wyoming import WyomingSession
-from firstword.serve.scheduler import Scheduler, Served
+from firstword.serve.scheduler import Scheduler, ServedModel
 from firstword.serve.settings import MAX_MESSAGE_BYTES, STOP_S, Settings
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Listening(NamedTuple):
     capacities: dict[str, int]
 
 
-def run(models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Listening], object]) -> None:
+def run(models: Mapping[str, ServedModel], settings: Settings, on_ready: Callable[[Listening], object]) -> None:
     """Serve until SIGTERM or Ctrl-C. A second one ends the process at once."""
 
     async def main() -> None:
@@ -62,7 +62,7 @@ def run(models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Li
 
 
 async def serve_until(
-    stop: asyncio.Event, models: Mapping[str, Served], settings: Settings, on_ready: Callable[[Listening], object]
+    stop: asyncio.Event, models: Mapping[str, ServedModel], settings: Settings, on_ready: Callable[[Listening], object]
 ) -> None:
     """Serve until `stop` is set. Then every stream gets the result of the audio that it has sent."""
     metrics = Metrics()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from firstword.progress import note
-from firstword.training.provenance import Named, identity_of
+from firstword.training.provenance import TeacherIdentity, identity_of
 from firstword.training.recipe import RecipeFile
 from firstword.training.run_folder import claimed, flattened
 
@@ -40,12 +40,14 @@ class Job(ABC, Generic[Kind]):
         """The recipe as it is stored: without what concerns this machine."""
         return self.recipe.model_dump(mode="json", exclude=self.local_settings)
 
-    def identity(self, command: str, teacher: Named | None) -> dict[str, Any]:
+    def identity(self, command: str, teacher: TeacherIdentity | None) -> dict[str, Any]:
         """All that the run's result depends on."""
         return {"command": command, "--teacher": identity_of(teacher)} | self.data_identity() | flattened(self.settings)
 
     @contextmanager
-    def claim(self, command: str, teacher: Named | None = None, inputs: dict[str, str] | None = None) -> Iterator[None]:
+    def claim(
+        self, command: str, teacher: TeacherIdentity | None = None, inputs: dict[str, str] | None = None
+    ) -> Iterator[None]:
         """Hold the output folder, which must be free or this same run's. `inputs` add to the run's identity."""
         with claimed(self.out, self.identity(command, teacher) | (inputs or {})):
             for line in self.data_summary():

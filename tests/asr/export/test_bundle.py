@@ -78,7 +78,7 @@ def test_a_large_model_gets_6_bit_weights_unless_the_recipe_says(
 @pytest.mark.parametrize("kind", ["random_bundle", "conversion"])
 def test_the_manuals_own_loop_gives_the_runtimes_text(request, kind):
     model, audio = firstword.load(request.getfixturevalue(kind)[0], precision="int8", compiled=False), noise(99_999)
-    manual = (ROOT / "docs/formats.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/bundles.md").read_text(encoding="utf-8")
     exec(manual.split("```python")[1].split("```")[0], names := {"folder": model.folder, "audio": audio})
     assert names["text"].replace(" ", "") == text_of(play(model, audio)).replace(" ", "")
     assert names["text"] or kind == "conversion"  # whose miniature says nothing, so its last step is compared too

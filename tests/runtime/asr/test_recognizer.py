@@ -45,7 +45,7 @@ def test_the_flush_covers_every_sample_and_the_models_delay(random_bundle, lengt
     stream.accept(noise(length))
     stream.finish()
     covered = round(stream._windows.needed_s(stream._steps) * 16000) - model.manifest.front_end.right_samples
-    assert 0 <= covered - (length + model.manifest.flush_samples) < model.manifest.step_samples
+    assert 0 <= covered - (length + model.manifest.flush_samples) < model.manifest.chunk_samples
 
 
 def test_real_chunks_equal_the_masked_pass_far_past_the_left_context(bundle, clips):

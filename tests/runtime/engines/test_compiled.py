@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -66,11 +68,25 @@ def test_no_thread_spins_between_live_steps(model, compiled):
     assert idle_s < 0.1  # a spinning thread takes all 0.4 s
 
 
-def test_after_ctrl_c_no_thread_is_still_writing(random_bundle, monkeypatch):
+@pytest.mark.skipif(os.name != "posix", reason="it forks")
+def test_a_model_with_threads_still_runs_in_a_forked_process(random_bundle):
+    code = """
+import os, signal, sys, numpy, firstword
+model = firstword.load(sys.argv[1], threads=2)
+model.stream().accept(numpy.zeros(32000))
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(60)
+model.stream().accept(numpy.zeros(32000))"""
+    subprocess.run([sys.executable, "-c", code, random_bundle[0]], check=True)
+
+
+@pytest.mark.parametrize("interrupted", [0, 1])
+def test_after_ctrl_c_no_thread_is_still_writing(random_bundle, monkeypatch, interrupted):
     model, ended = firstword.load(random_bundle[0], threads=2), []
 
     def run_part(worker, *_):
-        if worker == 0:
+        if worker == interrupted:
             raise KeyboardInterrupt
         time.sleep(0.2)
         ended.append(worker)
@@ -78,13 +94,15 @@ def test_after_ctrl_c_no_thread_is_still_writing(random_bundle, monkeypatch):
     monkeypatch.setattr(model.engine, "_run_part", run_part)
     with pytest.raises(KeyboardInterrupt):
         model.stream().accept(noise(32000))
-    assert ended == [1]
+    assert ended == [1 - interrupted]
 
 
 def test_a_file_takes_many_chunks_a_step(random_bundle, monkeypatch):
     model, sizes = firstword.load(random_bundle[0]), []
     step = model.engine.step
-    monkeypatch.setattr(model.engine, "step", lambda rows, windows: sizes.append(len(rows)) or step(rows, windows))
+    monkeypatch.setattr(
+        model.engine, "step", lambda handles, windows: sizes.append(len(handles)) or step(handles, windows)
+    )
     model.stream().accept(noise(61 * 2560))
     assert sizes == [30, 30]
 

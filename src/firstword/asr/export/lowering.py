@@ -30,7 +30,7 @@ MakeProduct = Callable[[Tensor, Tensor], nn.Module]
 """Makes a linear layer from its weight and bias."""
 
 
-class Product(nn.Module):
+class MatMulLinear(nn.Module):
     """A linear layer whose weight is stored as MatMul takes it."""
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
@@ -91,7 +91,7 @@ class TapSum(nn.Module):
         return (frames[:, None] * self.taps).sum(2) + self.bias
 
 
-class Table(nn.Module):
+class ConstantPositions(nn.Module):
     """A constant in place of the projection of the positions, which are the same at every step."""
 
     def __init__(self, table: Tensor) -> None:
@@ -127,13 +127,13 @@ class SpectrumProduct(nn.Module):
 def lowered(network: Recogniser, chunking: Chunking, weight_bits: WeightBits | None = None) -> Recogniser:
     """A copy for single steps, in float32 unless it is given bits. It shares the weights that it does not replace."""
     network = copy.deepcopy(network, {id(parameter): parameter for parameter in network.parameters()}).eval()
-    make_product: MakeProduct = partial(GroupProduct, bits=weight_bits) if weight_bits else Product
+    make_product: MakeProduct = partial(GroupProduct, bits=weight_bits) if weight_bits else MatMulLinear
     window = torch.zeros(1, chunking.window_frames, network.config.encoder.width)
     positions = lay_out(window, chunking, None, None).positions
 
     def rewritten(parent: nn.Module, layer: nn.Module) -> nn.Module:
         if isinstance(parent, RelativePositions):
-            return Table(layer(positions))
+            return ConstantPositions(layer(positions))
         if isinstance(layer, nn.Linear):
             return make_product(layer.weight, layer.bias)
         if isinstance(layer, Depthwise | WindowTaps):
@@ -143,7 +143,9 @@ def lowered(network: Recogniser, chunking: Chunking, weight_bits: WeightBits | N
             return nn.Identity()
         if isinstance(layer, nn.Conv2d):
             is_first = isinstance(parent, Subsampling) and layer is parent.first
-            return PatchProduct(layer, Product) if is_first else PatchProduct(layer, make_product, bool(weight_bits))
+            return (
+                PatchProduct(layer, MatMulLinear) if is_first else PatchProduct(layer, make_product, bool(weight_bits))
+            )
         if isinstance(layer, Spectrum | EmphasisedSpectrum):
             return SpectrumProduct(layer)
         return RunFraming() if isinstance(layer, Framing) else layer

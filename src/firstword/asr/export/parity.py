@@ -22,13 +22,13 @@ def check_bundle(folder: Path, network: Network | StreamingParakeet) -> None:
     manifest = bundle.read_manifest(folder, bundle.AsrManifest)
     chunking = chunking_of(manifest)
     if isinstance(network, Network):
-        audio = probe_audio(3, STEPS * manifest.step_samples)
+        audio = probe_audio(3, STEPS * manifest.chunk_samples)
         masked = network(network.features(with_margins(torch.from_numpy(audio))), chunking)
         if network.decoder is not None:
             _check_second_pass(folder, network.decoder, masked.encoded[:1, :50], network.config.classes)
     else:
         steps = max(3 * chunking.left_frames // (2 * chunking.chunk_frames), 16)  # dear, so just until the ring wraps
-        audio = probe_audio(3, steps * manifest.step_samples)
+        audio = probe_audio(3, steps * manifest.chunk_samples)
         masked = network(network.features(torch.from_numpy(audio)))
     cases = {bundle.ENCODERS[precision]: precision for precision in bundle.precisions(folder)}
     cases[bundle.PACKED] = "int8"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-HIDDEN = -1e4
+MASKED = -1e4
 """Added to a score to hide its key."""
 
 
@@ -94,7 +94,7 @@ def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages
     visible = exists & (same_window | in_chunk & (key >= chunk_start - left) & (key < chunk_start))
     nearest, farthest = 1 - chunk - lookahead, left + chunk + lookahead - 1
     return Layout(
-        torch.where(visible, 0.0, HIDDEN),
+        torch.where(visible, 0.0, MASKED),
         (query - key).clamp(nearest, farthest) - nearest,
         sinusoids(torch.arange(nearest, farthest + 1, device=frames.device), width),
     )

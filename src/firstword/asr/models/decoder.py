@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from firstword.asr.models.attention import HIDDEN, sinusoids
+from firstword.asr.models.attention import MASKED, sinusoids
 from firstword.asr.models.conformer import Dropout, FeedForward
 from firstword.runtime.networks import NetworkConfig
 
@@ -66,7 +66,7 @@ class OneWayDecoder(nn.Module):
         """Log-probabilities (B, U, C) for each of `targets` (B, U), given those before it."""
         positions = torch.arange(targets.shape[1], device=targets.device)
         tokens = self.embedding(F.pad(targets, (1, 0), value=EDGE)[:, :-1]) + sinusoids(positions, encoded.shape[2])
-        future = torch.where(positions > positions[:, None], HIDDEN, 0.0)
+        future = torch.where(positions > positions[:, None], MASKED, 0.0)
         for block in self.blocks:
             tokens = block(tokens, future, encoded, padding)
         return self.output(self.norm(tokens)).float().log_softmax(-1)
@@ -94,7 +94,7 @@ class Decoder(nn.Module):
         """
         times = torch.arange(encoded.shape[1], device=encoded.device)
         encoded = encoded + sinusoids(times, encoded.shape[2])  # the encoder's own positions are only relative
-        padding = None if frames is None else torch.where(times < frames[:, None, None, None], 0.0, HIDDEN)
+        padding = None if frames is None else torch.where(times < frames[:, None, None, None], 0.0, MASKED)
         positions = torch.arange(labels.shape[1], device=labels.device)
         ends = lengths[:, None]
         backwards = labels.gather(1, torch.where(positions < ends, ends - 1 - positions, positions))

@@ -28,7 +28,7 @@ _LENGTH_MULTIPLE = 8  # PyTorch's CPU kernels are compiled for each shape, so le
 _LONGEST_JOINED_FRAMES = 500  # longer clips hold several phrases as they are
 
 
-class Row(NamedTuple):
+class LabelledExample(NamedTuple):
     """One sequence of a batch, before padding: the student's audio, its label and the teacher's targets."""
 
     samples: Samples
@@ -99,7 +99,9 @@ class Labeller:
         except NotCached:
             return loaded
 
-    def rows(self, loaded: list[Example | Failure], allow_unknown: bool = False) -> tuple[list[Row], list[Unusable]]:
+    def rows(
+        self, loaded: list[Example | Failure], allow_unknown: bool = False
+    ) -> tuple[list[LabelledExample], list[Unusable]]:
         rows = []
         unusable = list[Unusable]()
         for example in loaded:
@@ -111,7 +113,7 @@ class Labeller:
                 rows.append(row)
         return rows, unusable
 
-    def row(self, example: Example, allow_unknown: bool = False) -> Row | str:
+    def row(self, example: Example, allow_unknown: bool = False) -> LabelledExample | str:
         """The row, or the reason that there is none. With no transcript, the teacher's output is the label."""
         clip_frames = frame_count(len(example.clip.samples))
         frames = frame_count(len(example.samples))
@@ -133,18 +135,18 @@ class Labeller:
         if min(clip_frames, frames) < max(frames_needed(label), 1):
             return TOO_SHORT
         samples = np.pad(example.samples, (0, frames * FRAME_SAMPLES - len(example.samples)))
-        return Row(
+        return LabelledExample(
             samples, example.edit or FeatureEdit.none(frames * SUBSAMPLING), label, targets if self._targets else None
         )
 
-    def in_pairs(self, rows: list[Row], gap_frames: int) -> list[Row]:
+    def in_pairs(self, rows: list[LabelledExample], gap_frames: int) -> list[LabelledExample]:
         """Join rows two by two. A student that only ever starts from an empty state garbles a stream's later speech."""
         if 2 * max(row.frames for row in rows) > _LONGEST_JOINED_FRAMES:
             return rows
         pairs = zip(rows[::2], rows[1::2], strict=False)
         return [self._join(*pair, gap_frames + 1) for pair in pairs] + rows[len(rows) // 2 * 2 :]
 
-    def _join(self, first: Row, second: Row, gap_frames: int) -> Row:
+    def _join(self, first: LabelledExample, second: LabelledExample, gap_frames: int) -> LabelledExample:
         """Two rows as one, with silence between them.
 
         A gap of a frame or more has room for a space, or for a blank between two tokens that are the same.
@@ -156,7 +158,7 @@ class Labeller:
         edit = FeatureEdit.none((first.frames + gap_frames + second.frames) * SUBSAMPLING)
         edit.place(first.edit, 0)
         edit.place(second.edit, (first.frames + gap_frames) * SUBSAMPLING)
-        return Row(
+        return LabelledExample(
             np.concatenate([first.samples, np.zeros(gap_frames * FRAME_SAMPLES, np.float32), second.samples]),
             edit,
             first.label + space + second.label,
@@ -164,7 +166,7 @@ class Labeller:
         )
 
 
-def collate(rows: Sequence[Row]) -> Batch:
+def collate(rows: Sequence[LabelledExample]) -> Batch:
     """Pad rows to one length, and stack them."""
     longest = _round_up(max(row.frames for row in rows))
     samples = np.zeros((len(rows), longest * FRAME_SAMPLES), np.float32)

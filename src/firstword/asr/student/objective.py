@@ -14,7 +14,7 @@ from firstword.asr.models.frontend import FRAME_MS, with_margins
 from firstword.asr.models.network import Network
 from firstword.asr.models.spelling import LetterLoss
 from firstword.asr.student.batches import Batch
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.losses import delayed_kd, peak_first
 
 _LONGEST_DYNAMIC_CHUNK = 25
@@ -29,7 +29,7 @@ class Objective(nn.Module):
     add CTC on letters, and Peak-first.
     """
 
-    def __init__(self, network: Network, recipe: Recipe, tokens: Sequence[str], streaming: bool) -> None:
+    def __init__(self, network: Network, recipe: StudentRecipe, tokens: Sequence[str], streaming: bool) -> None:
         super().__init__()
         self.network, self._recipe = network, recipe
         self._chunking = recipe.streaming.chunking if streaming else None

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from firstword.asr.job import AsrJob
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.asr.student.task import RecognitionTask
 from firstword.asr.teachers.stored import save_teacher
 from firstword.training import processes
 
 
-def train_teacher(job: AsrJob[Recipe]) -> Path:
+def train_teacher(job: AsrJob[StudentRecipe]) -> Path:
     """`firstword teacher asr`: claim the run's folder, train a teacher in it, and return the teacher's folder."""
     with job.claim("teacher asr"):
         folder = ensure_teacher(job)
@@ -19,7 +19,7 @@ def train_teacher(job: AsrJob[Recipe]) -> Path:
         return folder
 
 
-def ensure_teacher(job: AsrJob[Recipe]) -> Path:
+def ensure_teacher(job: AsrJob[StudentRecipe]) -> Path:
     """The folder of the run's teacher, which is trained if it is missing. The run's folder must be claimed already."""
     folder = job.out / "teacher"
     recipe = job.recipe

@@ -18,7 +18,7 @@ from firstword.asr.models.attention import Chunking
 from firstword.asr.models.frontend import FRAME_MS
 from firstword.asr.recipe import Data, Export, check_chunks, check_tab
 from firstword.asr.student.augmentation import StudentAugment
-from firstword.data.published import Spoken
+from firstword.data.published import AsrCorpusName
 from firstword.losses.delayed import Direction
 from firstword.runtime.bundle import Decoding
 from firstword.runtime.networks import DecoderConfig, EncoderConfig
@@ -96,13 +96,13 @@ class OwnTeacher(Settings):
     dynamic_chunks: bool = False
 
 
-class Recipe(RecipeFile):
+class StudentRecipe(RecipeFile):
     """Every setting of a run that trains a new student."""
 
     built_in = RECIPES
 
     seed: NonNegativeInt = 0
-    corpus: Spoken | None = None
+    corpus: AsrCorpusName | None = None
     data: Data = Data()
     tokens: Tokens = Tokens()
     encoder: EncoderConfig = EncoderConfig()
@@ -122,13 +122,13 @@ class Recipe(RecipeFile):
         return {ConvertRecipe: "it is a conversion's: use --recipe convert, or begin the file with `base: convert`"}
 
     @model_validator(mode="after")
-    def _student_can_stream(self) -> Recipe:
+    def _student_can_stream(self) -> StudentRecipe:
         if self.encoder.convolution != "causal":
             raise ValueError("encoder.convolution: a student's must be causal; teacher.convolution sets the teacher's")
         return self
 
     @model_validator(mode="after")
-    def _rescoring_uses_what_is_trained(self) -> Recipe:
+    def _rescoring_uses_what_is_trained(self) -> StudentRecipe:
         if self.decoder.blocks and self.loss.ctc_weight == 1:
             raise ValueError("loss.ctc_weight=1 leaves the decoder untrained; set decoder.blocks=0 with it")
         if self.decoder.blocks and self.loss.reverse_weight in {0, 1} - {self.decoding.reverse_weight}:

@@ -16,7 +16,7 @@ from firstword.asr.export.precision import record_precisions
 from firstword.asr.job import AsrJob
 from firstword.asr.student.manifest import describe
 from firstword.asr.student.own_teacher import ensure_teacher
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.asr.student.task import RecognitionTask
 from firstword.asr.student.wenet_start import start_from, with_sizes_of
 from firstword.asr.teachers.base import Teacher
@@ -35,7 +35,7 @@ from firstword.training.provenance import how_made, identity_of
 
 
 def distill(
-    job: AsrJob[Recipe],
+    job: AsrJob[StudentRecipe],
     teacher_name: str | None = None,
     alignments: Path | None = None,
     report_on: tuple[str, list[Utterance]] | None = None,
@@ -60,7 +60,7 @@ def distill(
 
 @contextmanager
 def student_made(
-    job: AsrJob[Recipe], teacher: Teacher | None, start: WenetTeacher | None = None
+    job: AsrJob[StudentRecipe], teacher: Teacher | None, start: WenetTeacher | None = None
 ) -> Iterator[TeacherOutputs | None]:
     """Train and export the student unless `out/model` exists, and yield the teacher's outputs, if there is one.
 
@@ -80,7 +80,7 @@ def student_made(
         yield outputs
 
 
-def _make_student(job: AsrJob[Recipe], outputs: TeacherOutputs | None, start: WenetTeacher | None) -> None:
+def _make_student(job: AsrJob[StudentRecipe], outputs: TeacherOutputs | None, start: WenetTeacher | None) -> None:
     recipe = job.recipe
     teacher = outputs.teacher if outputs else None
     tokenizer, train = (teacher.tokenizer, job.corpus.train) if teacher else (job.learn_tokens(), job.corpus.whole)

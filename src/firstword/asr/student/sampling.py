@@ -24,7 +24,7 @@ from firstword.training.loop import Share
 
 T = TypeVar("T")
 
-WINDOW = 50_000
+POOL_SIZE = 50_000
 """The most utterances in a pool of an epoch: they are bucketed together, and so held in memory."""
 _MOST_BUCKETS = 30
 _MEMORY_BYTES = 2**30  # decoded audio kept in memory, over all loading processes
@@ -72,23 +72,23 @@ class Draw(NamedTuple):
 
     epoch: int
     batch: int
-    """The pool's number times WINDOW, plus the batch's place in it."""
+    """The pool's number times POOL_SIZE, plus the batch's place in it."""
     members: list[Utterance]
 
 
 def draws(corpus: Entries, batch_seconds: float, seed: int, epoch: int, skip: int) -> Iterator[Draw]:
     """Endless batches of utterances of similar length.
 
-    Starting anywhere costs bucketing one pool of at most WINDOW utterances, and reads no audio.
+    Starting anywhere costs bucketing one pool of at most POOL_SIZE utterances, and reads no audio.
     """
-    pools = math.ceil(len(corpus) / WINDOW)
+    pools = math.ceil(len(corpus) / POOL_SIZE)
     for current in itertools.count(epoch):
-        for pool in range(skip // WINDOW if current == epoch else 0, pools):
+        for pool in range(skip // POOL_SIZE if current == epoch else 0, pools):
             entries = [corpus[index] for index in _pool_indices(len(corpus), pool, pools, f"{seed}/{current}")]
             batches = _bucket_into_batches(
                 [entry.seconds for entry in entries], batch_seconds, seed, current * pools + pool
             )
-            for index, members in enumerate(batches, start=pool * WINDOW):
+            for index, members in enumerate(batches, start=pool * POOL_SIZE):
                 if current > epoch or index >= skip:
                     yield Draw(current, index, [entries[member].utterance for member in members])
 

@@ -65,7 +65,7 @@ def export_sherpa(folder: Path, out: Path) -> Chunking:
     if not isinstance(manifest, bundle.StudentManifest):
         raise FirstwordError(
             f"{folder}: a converted model has look-ahead and a front end that sherpa-onnx's WeNet form cannot hold; "
-            "its own ONNX graph is described in docs/formats.md"
+            "its own ONNX graph is described in docs/bundles.md"
         )
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FirstwordError(f"{out}: it exists and is not an empty folder; choose another --out")
@@ -107,6 +107,7 @@ def _write_int8(model: ir.Model, path: Path) -> None:
             continue
         if weight.shape.numpy()[0] >= _SMALLEST_DEPTH:
             products.append(node.name)
+    disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # it advises a step that a traced graph does not need
     try:
         # Without VNNI, x86 adds two byte products into 16 bits, where weights of the full range would saturate.
@@ -114,7 +115,7 @@ def _write_int8(model: ir.Model, path: Path) -> None:
             ir.to_proto(model), path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_quantize=products
         )
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
 
 
 def _first_inputs(network: Network, chunking: Chunking) -> dict[str, np.ndarray]:

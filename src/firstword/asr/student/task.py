@@ -14,10 +14,10 @@ from firstword.asr.evaluation.scoring import character_errors
 from firstword.asr.models.frontend import with_margins
 from firstword.asr.models.network import Network
 from firstword.asr.models.spelling import shared_spelling
-from firstword.asr.student.batches import Batch, Labelled, Labeller, Row, collate
+from firstword.asr.student.batches import Batch, Labelled, LabelledExample, Labeller, collate
 from firstword.asr.student.objective import Objective
-from firstword.asr.student.recipe import Recipe
-from firstword.asr.student.sampling import WINDOW, Entries, Example, Examples, Failure, draws, load_clip
+from firstword.asr.student.recipe import StudentRecipe
+from firstword.asr.student.sampling import POOL_SIZE, Entries, Example, Examples, Failure, draws, load_clip
 from firstword.asr.teachers.cache import TeacherOutputs
 from firstword.asr.teachers.retime import spikes
 from firstword.asr.tokens import Tokenizer
@@ -38,7 +38,7 @@ class RecognitionTask:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: StudentRecipe,
         train: Entries,
         valid: dict[Utterance, float],
         tokenizer: Tokenizer,
@@ -92,9 +92,9 @@ class RecognitionTask:
         failed = 0
         examples = Examples(self._augment, recipe.seed, recipe.data.workers, share, self._in_loader.batch_if_cached)
         for draw, loaded in examples.load(draws(self._train, recipe.train.batch_seconds, recipe.seed, epoch, batch)):
-            if draw.batch % WINDOW == 0:  # a large corpus's epoch is too long to wait for
+            if draw.batch % POOL_SIZE == 0:  # a large corpus's epoch is too long to wait for
                 all_tried, all_failed = processes.all_reduce(tried), processes.all_reduce(failed)
-                if all_tried >= min(len(self._train), WINDOW // 2) and 2 * all_failed > all_tried:
+                if all_tried >= min(len(self._train), POOL_SIZE // 2) and 2 * all_failed > all_tried:
                     raise self.left_out.refusal(round(all_failed), round(all_tried))
             if draw.batch == 0:
                 self.left_out.report()
@@ -123,7 +123,7 @@ class RecognitionTask:
         return {"loss": loss / frames, "error": character_errors(references, hypotheses).rate}
 
     @cached_property
-    def _valid_batches(self) -> list[list[Row]]:
+    def _valid_batches(self) -> list[list[LabelledExample]]:
         left_out = LeftOut("validation", len(self._valid))
         utterances = sorted(self._valid, key=self._valid.__getitem__)
         loaded = [self._load(utterance, self._tail_samples) for utterance in utterances]
@@ -131,7 +131,7 @@ class RecognitionTask:
         for each in unusable:
             left_out.add(*each)
         left_out.report()
-        batches: list[list[Row]] = []
+        batches: list[list[LabelledExample]] = []
         for row in rows:
             seconds = len(row.samples) / SAMPLE_RATE
             if not batches or (len(batches[-1]) + 1) * seconds > self._recipe.train.batch_seconds:

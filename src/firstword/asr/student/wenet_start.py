@@ -13,7 +13,7 @@ from firstword.asr.models.attention import Chunking, sinusoids
 from firstword.asr.models.frontend import HIGH_HZ, LOW_HZ, MELS
 from firstword.asr.models.network import Network
 from firstword.asr.models.wenet import NYQUIST_HZ
-from firstword.asr.student.recipe import Recipe
+from firstword.asr.student.recipe import StudentRecipe
 from firstword.asr.teachers.wenet import WenetTeacher
 from firstword.asr.teachers.wenet_weights import State, decoder_blocks, decoder_state
 from firstword.progress import note
@@ -21,7 +21,7 @@ from firstword.progress import note
 _FORWARD, _BACKWARD = ("decoder.left_decoder.", "decoder."), ("decoder.right_decoder.",)
 
 
-def with_sizes_of(source: WenetTeacher, recipe: Recipe) -> Recipe:
+def with_sizes_of(source: WenetTeacher, recipe: StudentRecipe) -> StudentRecipe:
     """The recipe with the sizes of a WeNet model. A centred convolution keeps its past and its centre."""
     theirs = source.network.config
     decoder = recipe.decoder

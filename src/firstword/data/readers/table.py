@@ -90,7 +90,7 @@ def _find_header(path: Path, opening: list[str]) -> _Header:
     if best is None:
         raise FirstwordError(
             f"{path}: not a corpus that is known; a table needs a header with a column such as `path`, and one "
-            "such as `text`. docs/formats.md lists the other kinds"
+            "such as `text`. docs/corpora.md lists the other kinds"
         )
     header, names = best
     for role in "path", "text", "label", "start", "end":

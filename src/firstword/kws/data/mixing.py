@@ -53,7 +53,7 @@ class ClipAugment(Settings):
     frequency_mask_bins: int = Field(7, ge=0, le=64)
 
 
-class Mixed(NamedTuple):
+class MixedClip(NamedTuple):
     """One mixed clip, with its class and the span of its keyword in samples."""
 
     samples: Samples
@@ -110,11 +110,11 @@ class Mixer:
         self._noises = [*noise, *acoustics.coloured_noises(rng)]
         self._noises += [self._vary_noise(one_of(self._noises, rng), rng) for _ in range(1000)]
 
-    def draw(self, rng: np.random.Generator, mined: Sequence[int] = ()) -> Mixed:
+    def draw(self, rng: np.random.Generator, mined: Sequence[int] = ()) -> MixedClip:
         """Mix one clip of a random kind. `mined` holds places in the speech at which the model raised a false alarm."""
         kind = self._kinds[int(np.searchsorted(self._cumulative_shares, rng.random()))]
         if kind == "silence":
-            return Mixed(self._finish(None, rng), SILENCE_CLASS, 0, 0)
+            return MixedClip(self._finish(None, rng), SILENCE_CLASS, 0, 0)
         canvas = np.zeros(one_of(self._lengths, rng), np.float32)
         speed = len(canvas) / self._length
         latest = round((self.window_samples - _LAST_WORD_END) * speed)
@@ -136,7 +136,7 @@ class Mixer:
             self._add_context(canvas, start, end, rng)
         heard = acoustics.apply_response(canvas, self._length, one_of(self._responses, rng))
         samples = self._finish(heard[: self.window_samples], rng)
-        return Mixed(samples, label, round(start / speed), round(end / speed))
+        return MixedClip(samples, label, round(start / speed), round(end / speed))
 
     def _draw_sound(self, kind: str, keyword: int, rng: np.random.Generator) -> _Sound:
         own = _draw_word(self._by_keyword[keyword], rng)

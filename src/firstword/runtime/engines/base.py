@@ -54,7 +54,7 @@ class Engine(ABC):
             source.flush()
         outputs = [
             [output.copy() for output in self.step(handles, [source.take() for source in sources])]
-            for _ in range(0, audio.shape[1], self._manifest.step_samples)
+            for _ in range(0, audio.shape[1], self._manifest.chunk_samples)
         ]
         for handle in handles:
             self.release(handle)

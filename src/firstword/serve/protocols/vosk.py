@@ -15,7 +15,7 @@ from firstword.runtime.asr.text import join_words
 from firstword.runtime.events import Detection, Final, Partial
 from firstword.runtime.samples import check_rate
 from firstword.serve.channel import Channel
-from firstword.serve.connection import Service, Silence, check_read, favour
+from firstword.serve.connection import InputEnded, Service, check_read, favour
 from firstword.serve.pcm import Decoder, Format, split_header
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import Refusal
@@ -80,7 +80,7 @@ class VoskSession:
         while True:
             try:
                 message = await self._service.receive(self._socket.recv())
-            except Silence:
+            except InputEnded:
                 await self._finish(channel)
                 raise
             check_read(self._socket.transport)

@@ -21,7 +21,7 @@ from firstword.runtime.asr.text import append_word
 from firstword.runtime.events import Final
 from firstword.runtime.kws.spotter import Spotter
 from firstword.serve.channel import Channel
-from firstword.serve.connection import Service, Silence, check_read, favour
+from firstword.serve.connection import InputEnded, Service, check_read, favour
 from firstword.serve.pcm import Decoder, Format
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import MAX_MESSAGE_BYTES, Refusal
@@ -259,7 +259,7 @@ class WyomingSession:
                 await self._handle(event)
                 if event.type != "audio-chunk":
                     await asyncio.sleep(0)  # no queue holds back a burst of these, and reading would not let others run
-        except Silence:
+        except InputEnded:
             if self._job:
                 await self._job.finish()
             raise

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.runtime.engines.compiled.elementwise import exponentials, layer_norm
-from firstword.runtime.engines.compiled.machine import ONE, ZERO, array_at, inlined, inner, kernel, widened, zeros
+from firstword.runtime.engines.compiled.machine import ONE, ZERO, array_at, inlined, inner, kernel, pad_rows, zeros
 from firstword.runtime.engines.compiled.spectrum import BINS, HOP, WINDOW, MelBank, mel_bank, mel_energies
-from firstword.runtime.engines.compiled.vectors import LENGTH, in_whole_vectors, load, multiply_add, spread, store
+from firstword.runtime.engines.compiled.vectors import LENGTH, broadcast, in_whole_vectors, load, multiply_add, store
 from firstword.runtime.networks import FAST_BLOCKS, StudentConfig
 from firstword.runtime.packed import HEAD, Packed, Part, SpotterName
 from firstword.runtime.samples import Floats
@@ -82,7 +82,7 @@ def _read_linears(packed: Packed, layers: Sequence[str], inputs: int, outputs: i
     integers = [packed.tensor(f"{layer}.{Part.INTEGERS}", outputs, inputs, dtype=np.int8).T for layer in layers]
     scales = [packed.tensor(f"{layer}.{Part.SCALES}", outputs) for layer in layers]
     bias = [packed.tensor(f"{layer}.{Part.BIAS}", outputs) for layer in layers]
-    return Linears._make(widened(np.stack(each), in_whole_vectors(outputs)) for each in (integers, scales, bias))
+    return Linears._make(pad_rows(np.stack(each), in_whole_vectors(outputs)) for each in (integers, scales, bias))
 
 
 def _read_ends(packed: Packed, width: int, classes: int, ring_rows: int, widest: int) -> Ends:
@@ -107,7 +107,7 @@ def read_residual(packed: Packed, sizes: StudentConfig, classes: int, slots: int
         _read_ends(packed, width, classes, blocks * slots, max(hidden, _PLACES * channels, STEP_FRAMES * _PATCH_BANDS)),
         _read_linears(packed, [SpotterName.PATCHES], STEP_FRAMES * _PATCH_BANDS, channels),
         _read_linears(packed, [SpotterName.STEM], _PLACES * channels, width),
-        widened(taps, in_whole_vectors(width)),
+        pad_rows(taps, in_whole_vectors(width)),
         _read_linears(packed, [SpotterName.EXPAND.of(block) for block in range(blocks)], width, hidden),
         _read_linears(packed, [SpotterName.PROJECT.of(block) for block in range(blocks)], hidden, width),
         np.stack([np.ones(width, np.float32), np.zeros(width, np.float32)]),
@@ -133,9 +133,9 @@ def _linear(inputs: Floats, layer: Linears, block: int, out: Floats, relu: int) 
     integers = layer.integers[block]
     depth, width = integers.shape
     for at in range(0, width, LENGTH):
-        sums = spread(0)
+        sums = broadcast(0)
         for i in range(depth):
-            sums = multiply_add(spread(inputs[i]), load(integers, i * width + at), sums)
+            sums = multiply_add(broadcast(inputs[i]), load(integers, i * width + at), sums)
         store(out, at, multiply_add(sums, load(layer.scales[block], at), load(layer.bias[block], at)))
     for i in range(width if relu else 0):
         out[i] = max(out[i], np.float32(0))

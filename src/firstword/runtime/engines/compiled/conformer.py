@@ -25,11 +25,11 @@ from firstword.runtime.engines.compiled.team import Team, new_team, share_of, ta
 from firstword.runtime.engines.compiled.tiles import PANEL
 from firstword.runtime.engines.compiled.vectors import (
     LENGTH,
+    broadcast,
     fetch,
     in_whole_vectors,
     load,
     multiply_add,
-    spread,
     store,
     total,
 )
@@ -56,7 +56,7 @@ class StreamCache(NamedTuple):
 def empty_cache(sizes: Sizes) -> StreamCache:
     slots = sizes.blocks, sizes.heads, 2, sizes.left + sizes.window
     convolution = zeros(sizes.blocks, sizes.history + sizes.window, padded(sizes.width))
-    return StreamCache(zeros(*slots, sizes.head_room, dtype=np.int8), zeros(*slots), convolution)
+    return StreamCache(zeros(*slots, sizes.padded_head_size, dtype=np.int8), zeros(*slots), convolution)
 
 
 class Activations(NamedTuple):
@@ -97,7 +97,7 @@ def empty_work(sizes: Sizes, windows: int, weight_bits: int) -> Work:
     return Work(
         new_team(1)[0],
         activations,
-        zeros(3, sizes.head_room),
+        zeros(3, sizes.padded_head_size),
         zeros(2, in_whole_vectors(sizes.left + sizes.window)),
         zeros(in_whole_vectors(sizes.classes)),
         zeros(rows, GROUP),
@@ -149,12 +149,12 @@ def _score(keys: NDArray[np.int8], scales: Floats, positions: Floats, newest: in
     slots, room = keys.shape
     for slot in range(len(out)):
         age = newest - slot if slot <= newest else newest - slot + slots
-        by_content = by_position = spread(0)
+        by_content = by_position = broadcast(0)
         for at in range(0, room, LENGTH):
             fetch(keys, (slots + slot) * room + at)
             by_content = multiply_add(load(head, at), load(keys, slot * room + at), by_content)
             by_position = multiply_add(load(head, room + at), load(positions, age * room + at), by_position)
-        out[slot] = total(multiply_add(spread(scales[slot]), by_content, by_position))
+        out[slot] = total(multiply_add(broadcast(scales[slot]), by_content, by_position))
 
 
 @inlined
@@ -162,10 +162,10 @@ def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], 
     """Write the weighted sum of the values to `out`. The `upcoming` keys are fetched meanwhile."""
     room = len(out)
     for at in range(0, room, LENGTH):
-        mixed = spread(0)
+        mixed = broadcast(0)
         for slot in range(len(weights)):
             fetch(upcoming, slot * room + at)
-            mixed = multiply_add(spread(weights[slot]), load(values, slot * room + at), mixed)
+            mixed = multiply_add(broadcast(weights[slot]), load(values, slot * room + at), mixed)
         store(out, at, mixed)
 
 

@@ -24,19 +24,19 @@ def _exp2(powers: Vector) -> Vector:
 
     The C library's takes one value at a time.
     """
-    powers = v.smaller(v.larger(powers, v.spread(-_LIMIT)), v.spread(_LIMIT))
+    powers = v.smaller(v.larger(powers, v.broadcast(-_LIMIT)), v.broadcast(_LIMIT))
     whole = v.rounded(powers)
     rest = v.subtract(powers, whole)
-    series = v.spread(_TAYLOR[0])
+    series = v.broadcast(_TAYLOR[0])
     for coefficient in _TAYLOR[1:]:
-        series = v.multiply_add(series, rest, v.spread(coefficient))
+        series = v.multiply_add(series, rest, v.broadcast(coefficient))
     return v.times(series, v.power_of_two(whole))
 
 
 @inlined
 def gated(values: Vector, gates: Vector) -> Vector:
     """values * sigmoid(gates): GLU; and SiLU, if the values are their own gates."""
-    return v.divide(values, v.add(v.spread(1), _exp2(v.times(gates, v.spread(-_LOG2_E)))))
+    return v.divide(values, v.add(v.broadcast(1), _exp2(v.times(gates, v.broadcast(-_LOG2_E)))))
 
 
 @inlined
@@ -60,11 +60,11 @@ def layer_norm(values: Floats, norm: Floats, out: Floats) -> None:
 @inlined
 def to_int8(values: Floats, out: NDArray[np.int8], count: int) -> tuple[np.float32, np.int32]:
     """Round the first `count`, which are whole vectors; return what 1 stands for, and the integers' sum."""
-    peaks, sums = v.spread(1e-20), v.spread(0)
+    peaks, sums = v.broadcast(1e-20), v.broadcast(0)
     for at in range(0, count, LENGTH):
         peaks = v.larger(peaks, v.absolute(v.load(values, at)))
     peak = v.largest(peaks)
-    inverse = v.spread(np.float32(127) / peak)
+    inverse = v.broadcast(np.float32(127) / peak)
     for at in range(0, count, LENGTH):
         whole = v.rounded(v.times(v.load(values, at), inverse))
         v.store(out, at, whole)
@@ -80,12 +80,12 @@ def exponentials(values: Floats, count: int, out: Floats) -> tuple[np.float32, n
     """
     for i in range(count, count + -count % LENGTH):
         values[i] = -1e30
-    peaks, sums = v.load(values, 0), v.spread(0)
+    peaks, sums = v.load(values, 0), v.broadcast(0)
     for at in range(LENGTH, count, LENGTH):
         peaks = v.larger(peaks, v.load(values, at))
     peak = v.largest(peaks)
     for at in range(0, count, LENGTH):
-        powers = _exp2(v.times(v.subtract(v.load(values, at), v.spread(peak)), v.spread(_LOG2_E)))
+        powers = _exp2(v.times(v.subtract(v.load(values, at), v.broadcast(peak)), v.broadcast(_LOG2_E)))
         v.store(out, at, powers)
         sums = v.add(sums, powers)
     return peak, v.total(sums)

@@ -76,7 +76,7 @@ class CompiledEngine(Engine):
         self.max_windows = threads * windows
         self._team_size = min(threads, os.cpu_count() or 1, manifest.parameters // _TEAM_WEIGHTS)
         self._outputs = [zeros(self.max_windows, sizes.chunk, padded(size)) for size in (sizes.classes, sizes.width)]
-        self._threads = ThreadPoolExecutor(threads)
+        self._pool, self._pool_pid = ThreadPoolExecutor(threads), os.getpid()
         self._memories: dict[int, _StreamState] = {}
         self._handles = count()
         self.run_clips(np.zeros((1, 1), np.float32))  # the first call compiles, and no live stream should wait for it
@@ -119,11 +119,13 @@ class CompiledEngine(Engine):
         return [batch.log_probs[..., : sizes.classes], batch.encoded[..., : sizes.width]]
 
     def _run_together(self, jobs: list[Callable[[], None]]) -> None:
-        """Run the first job on this thread, and each of the others on one of the pool's."""
+        """Run the last job on this thread, and the others on the pool's. A job may wait only for earlier ones."""
+        if self._pool_pid != os.getpid():  # a forked process has none of its parent's threads
+            self._pool, self._pool_pid = ThreadPoolExecutor(len(self._workers)), os.getpid()
         running: list[Future[None]] = []
         try:
-            running += (self._threads.submit(job) for job in jobs[1:])
-            jobs[0]()
+            running += (self._pool.submit(job) for job in jobs[:-1])
+            jobs[-1]()
             for job in running:
                 job.result()
         finally:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from firstword.runtime.engines.compiled.machine import ZERO, array_at, inner, kernel, widened, zeros
+from firstword.runtime.engines.compiled.machine import ZERO, array_at, inner, kernel, pad_rows, zeros
 from firstword.runtime.engines.compiled.product import (
     Matrices,
     Quantised,
@@ -23,7 +23,7 @@ from firstword.runtime.engines.compiled.product import (
 from firstword.runtime.engines.compiled.spectrum import BINS, HOP, WINDOW, MelBank, mel_bank, mel_energies
 from firstword.runtime.engines.compiled.team import Team, new_team
 from firstword.runtime.engines.compiled.tiles import PANEL
-from firstword.runtime.engines.compiled.vectors import LENGTH, larger, load, multiply_add, spread, store
+from firstword.runtime.engines.compiled.vectors import LENGTH, broadcast, larger, load, multiply_add, store
 from firstword.runtime.packed import GROUP, FrontName, Packed
 from firstword.runtime.samples import Floats
 
@@ -52,7 +52,7 @@ class Front(NamedTuple):
 def read_front(packed: Packed, channels: int, width: int) -> Front:
     return Front(
         packed.tensor(FrontName.NORM, 2, _MELS),
-        widened(packed.tensor(FrontName.FIRST, 10, channels), padded(channels)),
+        pad_rows(packed.tensor(FrontName.FIRST, 10, channels), padded(channels)),
         read_matrices(packed, [FrontName.SECOND], 3 * padded(3 * channels), channels),
         read_matrices(packed, [FrontName.PROJECT], _SECOND_PLACES * channels, width),
         channels,
@@ -118,8 +118,8 @@ def _patches(features: Floats, front: Front, work: FrontWork, first_row: int) ->
             for at in range(0, channels, LENGTH):  # what runs past the channels is zeros, which the next place covers
                 sums = load(front.first, 9 * room + at)
                 for tap in range(9):
-                    sums = multiply_add(spread(patch[tap]), load(front.first, tap * room + at), sums)
-                store(image, place * channels + at, larger(sums, spread(0)))
+                    sums = multiply_add(broadcast(patch[tap]), load(front.first, tap * room + at), sums)
+                store(image, place * channels + at, larger(sums, broadcast(0)))
         for place in range(_SECOND_PLACES):
             quantise(image[2 * place * channels :], work.patches, first_row + place, line * groups, groups)
 

@@ -65,7 +65,7 @@ def zeros(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     return raw[-raw.ctypes.data % LINE_BYTES :][:size].view(dtype).reshape(shape)
 
 
-def widened(rows: NDArray[Any], length: int) -> NDArray[Any]:
+def pad_rows(rows: NDArray[Any], length: int) -> NDArray[Any]:
     """Copy `rows` to the start of a cache line, each padded with zeros to `length`."""
     wide = zeros(*rows.shape[:-1], length, dtype=rows.dtype)
     wide[..., : rows.shape[-1]] = rows

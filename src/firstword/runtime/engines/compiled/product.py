@@ -12,7 +12,7 @@ from firstword.runtime.engines.compiled.elementwise import to_int8
 from firstword.runtime.engines.compiled.machine import INSTRUCTIONS, inner, kernel, zeros
 from firstword.runtime.engines.compiled.team import Team, share_of, take_share
 from firstword.runtime.engines.compiled.tiles import EACH_BYTE, PANEL, group_adder
-from firstword.runtime.engines.compiled.vectors import LENGTH, load, multiply_add, spread, store
+from firstword.runtime.engines.compiled.vectors import LENGTH, broadcast, load, multiply_add, store
 from firstword.runtime.packed import GROUP, ZERO_POINT, Packed, Part
 from firstword.runtime.samples import Floats
 
@@ -143,4 +143,4 @@ def multiply(
                 for column in range(0, PANEL, LENGTH):
                     at = row * out.shape[1] + panel * PANEL + column
                     new = load(sums, row * PANEL + column)
-                    store(out, at, multiply_add(spread(share), new, load(out, at)) if share else new)
+                    store(out, at, multiply_add(broadcast(share), new, load(out, at)) if share else new)

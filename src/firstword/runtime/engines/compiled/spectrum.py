@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from firstword.runtime.engines.compiled.machine import inner, widened, zeros
+from firstword.runtime.engines.compiled.machine import inner, pad_rows, zeros
 from firstword.runtime.engines.compiled.vectors import LENGTH, add, load, store_alternating, subtract, times
 from firstword.runtime.samples import Floats
 
@@ -42,9 +42,9 @@ def mel_bank(window: NDArray[Any], preemphasis: float, mel_weights: Floats) -> M
     return MelBank(
         window.astype(np.float32),
         np.float32(preemphasis),
-        widened(np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32), BINS),
+        pad_rows(np.stack([np.cos(angles), np.sin(angles)], 1).astype(np.float32), BINS),
         ((bins >> stages & 1) << _STAGES - 1 - stages).sum(0).astype(np.uint16),
-        widened(mel_weights.T, BINS),
+        pad_rows(mel_weights.T, BINS),
         np.stack([used.argmax(1), BINS - used[:, ::-1].argmax(1)], 1).astype(np.uint16),
         zeros(2, 2, 2 * BINS),
         zeros(BINS),

@@ -90,7 +90,7 @@ def fetch(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, value: Any) -> Any:
+def broadcast(_: Any, value: Any) -> Any:
     """Broadcast any number to a vector."""
     return _vector(types.float32), lambda _, builder, __, values: llvm.broadcast(builder, values[0], LENGTH)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstword.runtime.bundle import AsrManifest
-from firstword.runtime.engines.compiled.machine import widened, zeros
+from firstword.runtime.engines.compiled.machine import pad_rows, zeros
 from firstword.runtime.engines.compiled.product import Matrices, padded, read_matrices
 from firstword.runtime.engines.compiled.vectors import in_whole_vectors
 from firstword.runtime.packed import HEAD, BlockName, Packed, Part
@@ -28,7 +28,7 @@ class Sizes(NamedTuple):
     history: int
 
     @property
-    def head_room(self) -> int:
+    def padded_head_size(self) -> int:
         """A head's size, in whole vectors. The rest is zeros."""
         return in_whole_vectors(self.width // self.heads)
 
@@ -112,7 +112,7 @@ def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
     def norm(name: BlockName) -> Floats:
         parts = Part.WEIGHT, Part.BIAS
         rows = [[packed.tensor(f"{name.of(block)}.{part}", width) for part in parts] for block in blocks]
-        return widened(np.array(rows), width)
+        return pad_rows(np.array(rows), width)
 
     def linear(name: BlockName, inputs: int, outputs: int) -> Matrices:
         return read_matrices(packed, [name.of(block) for block in blocks], inputs, outputs)
@@ -133,14 +133,14 @@ def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
             norm(BlockName.ATTENTION_NORM),
             linear(BlockName.QUERY_KEY_VALUE, width, 3 * width),
             np.stack(biases, 1),
-            widened(positions.swapaxes(1, 2), sizes.head_room),
+            pad_rows(positions.swapaxes(1, 2), sizes.padded_head_size),
             linear(BlockName.ATTENTION_OUTPUT, width, width),
         ),
         Convolution(
             norm(BlockName.CONVOLUTION_NORM),
             linear(BlockName.CONVOLUTION_EXPAND, width, 2 * width),
-            widened(stacked(BlockName.TAPS, window, sizes.history + window, width), padded(width)),
-            widened(stacked(BlockName.TAP_BIAS, window, width), padded(width)),
+            pad_rows(stacked(BlockName.TAPS, window, sizes.history + window, width), padded(width)),
+            pad_rows(stacked(BlockName.TAP_BIAS, window, width), padded(width)),
             layer_norm,
             norm(BlockName.INNER_NORM) if layer_norm else zeros(0, 2, width),
             linear(BlockName.CONVOLUTION_OUTPUT, width, width),
