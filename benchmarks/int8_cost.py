@@ -16,7 +16,7 @@ from huggingface_hub import snapshot_download
 
 import firstword
 from firstword.asr.convert.rebuild import rebuild
-from firstword.asr.convert.recipe import ConvertExport
+from firstword.asr.convert.recipe import ConvertExportSettings
 from firstword.asr.evaluation.decoding import stream_words
 from firstword.asr.evaluation.scoring import word_errors
 from firstword.data.corpus import read_corpus
@@ -26,7 +26,11 @@ from firstword.first_use import Base
 from firstword.loading import BUILT_IN
 
 MOST_POINTS = 0.2
-EXPORTS = {"float32": ConvertExport(float32=True), "8": ConvertExport(weight_bits=8), "6": ConvertExport(weight_bits=6)}
+EXPORTS = {
+    "float32": ConvertExportSettings(float32=True),
+    "8": ConvertExportSettings(weight_bits=8),
+    "6": ConvertExportSettings(weight_bits=6),
+}
 
 
 def load(kind: str, folder: Path):

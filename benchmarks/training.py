@@ -27,7 +27,7 @@ from firstword.asr.student.batches import Batch
 from firstword.asr.student.objective import Objective
 from firstword.asr.student.task import RecognitionTask
 from firstword.asr.teachers.cache import TeacherOutputs
-from firstword.asr.tokens import Characters
+from firstword.asr.tokens import CharacterTokenizer
 from firstword.data.corpus import read_corpus
 from firstword.data.index import Entry
 from firstword.data.left_out import LeftOut
@@ -40,7 +40,7 @@ MOST_WAITING, MOST_ADDED = 0.1, 0.1
 
 
 class RandomTeacher:
-    name, fingerprint, frame_samples, tokenizer = "random", "random", 640, Characters(TOKENS)
+    name, fingerprint, frame_samples, tokenizer = "random", "random", 640, CharacterTokenizer(TOKENS)
 
     def log_probs(self, samples):
         logits = torch.randn(frame_count(len(samples)), len(TOKENS))
@@ -80,7 +80,9 @@ def main(corpus: Path, batch_seconds: float, steps: int, workers: int, scratch: 
     short = recipe.data.model_copy(update={"max_seconds": 8})
     entries = list(map(as_mandarin, usable(read_corpus(corpus, "train"), LeftOut("listed", 0), short, True)))
     teacher = TeacherOutputs(RandomTeacher(), scratch / "cache")
-    task = RecognitionTask(recipe, entries, {entries[0].utterance: entries[0].seconds}, Characters(TOKENS), teacher)
+    task = RecognitionTask(
+        recipe, entries, {entries[0].utterance: entries[0].seconds}, CharacterTokenizer(TOKENS), teacher
+    )
     batches = [parts[0] for _, _, parts in itertools.islice(task.batches(0, 0), steps)]
 
     points = Trainer("student", task, recipe.train, recipe.seed, scratch).run().curves[2:]  # the first two warm up

@@ -3,7 +3,7 @@ import pytest
 
 from firstword.comparison.output import Section, markdown
 from firstword.comparison.recognition import RecognitionStudy
-from firstword.comparison.study import Measured
+from firstword.comparison.study import Measurements
 from firstword.comparison.summary import summarise
 from firstword.evaluation.intervals import paired_difference
 
@@ -23,7 +23,7 @@ def test_pairing_removes_what_both_get_wrong_and_leaves_the_seeds_own_luck():
 def test_a_row_is_a_mean_a_spread_and_a_difference_and_its_title_stays_text():
     def runs(*errors):
         return [
-            Measured(figures={"live": n / 10, "rescored": None}, counts={"live": [n]}, lengths=[10]) for n in errors
+            Measurements(figures={"live": n / 10, "rescored": None}, counts={"live": [n]}, lengths=[10]) for n in errors
         ]
 
     base = runs(1)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firstword import FirstwordError
-from firstword.asr.tokens import Characters, Pieces
+from firstword.asr.tokens import CharacterTokenizer, PieceTokenizer
 from firstword.data.text import normalise
 from firstword.runtime.asr.text import Speller
 
@@ -20,7 +20,9 @@ def test_normalising(text, expected):
     assert normalise(text) == expected
 
 
-@pytest.mark.parametrize("learn", [Characters.learn, lambda texts: Pieces.learn(texts, 40)], ids=["chars", "pieces"])
+@pytest.mark.parametrize(
+    "learn", [CharacterTokenizer.learn, lambda texts: PieceTokenizer.learn(texts, 40)], ids=["chars", "pieces"]
+)
 def test_tokens_spell_the_normalised_text_back(learn):
     tokenizer = learn(["The cat's hat, that sat.", "我 用 chat 写 你好"] * 3)
     assert tokenizer.tokens[:2] == ["<blk>", "<unk>"]
@@ -35,4 +37,4 @@ def test_tokens_spell_the_normalised_text_back(learn):
 
 def test_too_few_pieces_is_a_clear_error():
     with pytest.raises(FirstwordError, match=r"raise tokens\.size"):
-        Pieces.learn(["the quick brown fox"], 5)
+        PieceTokenizer.learn(["the quick brown fox"], 5)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from firstword import FirstwordError
 from firstword.runtime.samples import to_float
-from firstword.serve.pcm import Decoder, Format, split_header
+from firstword.serve.pcm import PcmDecoder, PcmFormat, split_header
 
-PHONE = Format(8000)
+PHONE = PcmFormat(8000)
 
 
 def wav(samples, subtype="PCM_16"):
@@ -24,7 +24,7 @@ def wav(samples, subtype="PCM_16"):
 def test_any_cuts_give_the_samples_that_libsndfile_reads(subtype, channels, cuts):
     data = wav(np.random.default_rng(0).uniform(-1, 1, (20, channels)), subtype)
     form, audio = split_header(data, PHONE)
-    decoder, edges = Decoder(form), [0, *sorted(cuts), None]
+    decoder, edges = PcmDecoder(form), [0, *sorted(cuts), None]
     got = [to_float(decoder.decode(audio[a:b])) for a, b in itertools.pairwise(edges)]
     assert form.rate == 22050
     np.testing.assert_allclose(
@@ -35,7 +35,7 @@ def test_any_cuts_give_the_samples_that_libsndfile_reads(subtype, channels, cuts
 def test_a_header_is_awaited_whole_and_may_have_no_length():
     data = wav(np.zeros(9))
     assert [split_header(data[:length], PHONE) for length in range(44)] == [None] * 44
-    assert split_header(b"RIFF\0\0\0\0" + data[8:40] + bytes(4) + b"ab", PHONE) == (Format(22050), b"ab")
+    assert split_header(b"RIFF\0\0\0\0" + data[8:40] + bytes(4) + b"ab", PHONE) == (PcmFormat(22050), b"ab")
     assert split_header(b"RIFFle of sound", PHONE) == (PHONE, b"RIFFle of sound")
 
 
@@ -44,6 +44,6 @@ def test_a_damaged_header_is_read_or_refused(changes):
     data = bytes(changes.get(at, byte) for at, byte in enumerate(wav(np.zeros(40_000))[:70_000]))
     try:
         form, audio = split_header(data, PHONE)
-        assert len(Decoder(form).decode(audio)) == len(audio) // (form.width * form.channels)
+        assert len(PcmDecoder(form).decode(audio)) == len(audio) // (form.width * form.channels)
     except FirstwordError as error:
         assert "\n" not in str(error)

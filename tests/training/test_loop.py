@@ -17,7 +17,7 @@ from firstword.asr.student.sampling import draws
 from firstword.asr.student.task import RecognitionTask
 from firstword.data.index import Entry
 from firstword.training.loop import Share, Trainer, learning_rate
-from firstword.training.recipe import Train
+from firstword.training.recipe import TrainSettings
 
 
 def test_a_killed_run_carries_on_to_the_weights_of_an_unbroken_one(corpus, tmp_path):
@@ -68,7 +68,7 @@ def test_accumulating_gives_the_whole_batchs_gradient(corpus, tmp_path):
 
 
 def test_schedules():
-    settings = Train(steps=1000, warmup_steps=100, learning_rate=1)
+    settings = TrainSettings(steps=1000, warmup_steps=100, learning_rate=1)
     assert [learning_rate(step, settings) for step in (50, 100, 550, 1000)] == pytest.approx([0.5, 1, 0.5, 0], abs=0.01)
     assert learning_rate(400, settings.model_copy(update={"schedule": "inverse_sqrt"})) == 0.5
 
@@ -90,7 +90,7 @@ class Scripted:
 @pytest.mark.parametrize(("error_of_mean", "kept"), [(0.1, [2, 4]), (0.9, [2])])
 def test_the_best_checkpoints_are_averaged_unless_that_is_worse(tmp_path, error_of_mean, kept):
     task = Scripted([0.5, 0.2, 0.6, 0.3, error_of_mean])
-    Trainer("a", task, Train(steps=4, validations=4, average=2, learning_rate=0.1), 0, tmp_path).run()
+    Trainer("a", task, TrainSettings(steps=4, validations=4, average=2, learning_rate=0.1), 0, tmp_path).run()
     files = {int(path.stem[5:]): path for path in tmp_path.glob("checkpoints/a/step-*")}
     assert sorted(files) == [2, 4]
     expected = sum(safetensors.torch.load_file(files[step])["weight"] for step in kept) / len(kept)
@@ -100,7 +100,7 @@ def test_the_best_checkpoints_are_averaged_unless_that_is_worse(tmp_path, error_
 def test_a_run_that_diverges_stops_with_its_weights_unharmed(tmp_path):
     task = Scripted([], slope=torch.nan)
     with pytest.raises(FirstwordError, match="diverged"):
-        Trainer("a", task, Train(steps=99, validations=1), 0, tmp_path).run()
+        Trainer("a", task, TrainSettings(steps=99, validations=1), 0, tmp_path).run()
     assert task.objective.weight.isfinite().all()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from firstword.asr.recipe import Data
+from firstword.asr.recipe import DataSettings
 from firstword.asr.selection import usable
 from firstword.asr.teachers.alignment import TimedWord, timed_words
 from firstword.asr.teachers.base import Teacher
@@ -41,7 +41,7 @@ def align_corpora(corpora: Sequence[Path], teacher_name: str, out: Path) -> int:
     left_out = LeftOut("listed", 0)
     teacher = open_teacher(teacher_name)
     aligned = 0
-    entries = list(usable(listed, left_out, Data(max_seconds=_LONGEST_S), has_teacher=True))
+    entries = list(usable(listed, left_out, DataSettings(max_seconds=_LONGEST_S), has_teacher=True))
     with staged(out) as stage, stage.open("w", encoding="utf-8", errors="replace") as file:
         print(f"{BY_TEACHER}, with {' '.join(teacher.name.split())}", file=file)
         utterances = (entry.utterance for entry in track(entries, "aligning"))

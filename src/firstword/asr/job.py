@@ -11,7 +11,7 @@ from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.preparation import prepare
 from firstword.asr.selection import in_pieces, usable
 from firstword.asr.student.recipe import StudentRecipe
-from firstword.asr.tokens import Characters, Pieces, Tokenizer
+from firstword.asr.tokens import CharacterTokenizer, PieceTokenizer, Tokenizer
 from firstword.data.corpus import read_corpus
 from firstword.data.index import Entry, Index
 from firstword.data.left_out import LeftOut
@@ -101,4 +101,6 @@ class AsrJob(Job[Kind]):
             texts += self.corpus.facts.alphabet
         if not any(map(split_words, texts)):
             raise FirstwordError("the training transcripts hold no words")
-        return Characters.learn(texts) if tokens.kind == "characters" else Pieces.learn(texts, tokens.size)
+        return (
+            CharacterTokenizer.learn(texts) if tokens.kind == "characters" else PieceTokenizer.learn(texts, tokens.size)
+        )

@@ -24,7 +24,7 @@ def check_tab(min_delay_ms: int, tab_ms: int) -> None:
         raise ValueError(f"min_delay_ms ({min_delay_ms}) must not exceed tab_ms ({tab_ms})")
 
 
-class Data(Settings):
+class DataSettings(Settings):
     """Which utterances a run uses, and how many processes load them."""
 
     transcripts: bool = True
@@ -33,7 +33,7 @@ class Data(Settings):
     workers: NonNegativeInt = 0
 
 
-class Export(Settings):
+class ExportSettings(Settings):
     """How the trained model's weights are stored in its bundle."""
 
     weight_bits: WeightBits | None = None

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from firstword.asr.recipe import Data
+from firstword.asr.recipe import DataSettings
 from firstword.data.index import Entry
 from firstword.data.left_out import UNREADABLE, LeftOut
 from firstword.data.pauses import cut_at_pauses
@@ -29,7 +29,7 @@ _REMEMBERED_FILES = 2**16
 
 
 def usable(
-    utterances: Iterable[Utterance], left_out: LeftOut, data: Data, has_teacher: bool, cut: bool = False
+    utterances: Iterable[Utterance], left_out: LeftOut, data: DataSettings, has_teacher: bool, cut: bool = False
 ) -> Iterator[Entry]:
     """The utterances that can be learned from. With `cut`, long ones come in pieces that a teacher must label."""
     were_cut = 0
@@ -78,7 +78,7 @@ def _measure_files(utterances: Iterable[Utterance]) -> Iterator[tuple[Utterance,
 
 def in_pieces(utterances: Iterable[Utterance], left_out: LeftOut) -> Iterator[Entry]:
     """The utterances for a conversion, which needs no transcripts: long ones come in untranscribed pieces."""
-    any_length = Data(max_seconds=sys.float_info.max)
+    any_length = DataSettings(max_seconds=sys.float_info.max)
     for utterance, seconds, file_bytes, _ in usable(utterances, left_out, any_length, has_teacher=True):
         for piece, length in equal_pieces(utterance, utterance.start_s + seconds, _LONGEST_PIECE_S):
             if piece is not utterance:  # it gets a name of its own, as the recording's word times are not its

@@ -29,7 +29,7 @@ class Tokenizer(Protocol):
     def encode(self, text: str) -> list[int]: ...
 
 
-class Characters:
+class CharacterTokenizer:
     """A tokenizer with one token for each character."""
 
     def __init__(self, tokens: list[str]) -> None:
@@ -37,7 +37,7 @@ class Characters:
         self._ids = {token: index for index, token in enumerate(tokens)}
 
     @classmethod
-    def learn(cls, texts: Iterable[str]) -> Characters:
+    def learn(cls, texts: Iterable[str]) -> CharacterTokenizer:
         seen = {char for text in texts for char in normalise(text).replace(" ", WORD_MARK)}
         return cls([BLANK_TOKEN, UNKNOWN_TOKEN, *sorted(seen)])
 
@@ -45,7 +45,7 @@ class Characters:
         return [self._ids.get(char, _UNKNOWN) for char in normalise(text).replace(" ", WORD_MARK)]
 
 
-class Pieces:
+class PieceTokenizer:
     """A tokenizer of word pieces, from a serialised SentencePiece model."""
 
     def __init__(self, model: bytes) -> None:
@@ -54,7 +54,7 @@ class Pieces:
         self.tokens = [self._processor.id_to_piece(index) for index in range(len(self._processor))]
 
     @classmethod
-    def learn(cls, texts: Iterable[str], size: int) -> Pieces:
+    def learn(cls, texts: Iterable[str], size: int) -> PieceTokenizer:
         """At most `size` byte-pair pieces. On a small vocabulary, unigram pieces break even common words up."""
         model = io.BytesIO()
         try:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from firstword.comparison.plan import Run
-from firstword.comparison.study import VALIDATION, Column, Measured, Scores, cached_scores, name_corpora
+from firstword.comparison.study import VALIDATION, Column, Measurements, Scores, cached_scores, name_corpora
 from firstword.data.published import corpus_paths
 from firstword.evaluation.speed import measure_speed
 from firstword.kws.data.sources import Sources
@@ -116,7 +116,7 @@ class KeywordStudy:
         return {name: _to_measured(results) for name, results in (tested | {VALIDATION: valid}).items()}
 
 
-def _to_measured(results: KwsResults) -> Measured:
+def _to_measured(results: KwsResults) -> Measurements:
     manifest = results.model.manifest
     correct = (results.verdicts[:, 0] == results.verdicts[:, 1]).astype(int)
     figures = {
@@ -130,7 +130,7 @@ def _to_measured(results: KwsResults) -> Measured:
         stream = replace(results, threshold=locked.threshold).summary()["stream"]
         figures |= {f"frr_{rate}": stream["frr"], f"false_alarms_{rate}": stream["fa_per_hour"]}
         figures |= {f"false_alarm_count_{rate}": stream["false_alarms"], "keywords": stream["keywords"]}
-    return Measured(
+    return Measurements(
         figures=figures | {"stream_hours": stream["hours"]},
         counts={"accuracy": correct.tolist()},
         lengths=[1] * len(correct),

@@ -19,7 +19,7 @@ _MARKERS = "osD^v<>PX*ph"
 
 
 class Section(NamedTuple):
-    """One corpus's table."""
+    """The part of a comparison's results page that holds one corpus's table."""
 
     caption: str
     baseline: str

@@ -18,7 +18,7 @@ from firstword.asr.teachers.base import Teacher
 from firstword.asr.teachers.cache import TeacherOutputs
 from firstword.asr.teachers.opening import open_teacher
 from firstword.comparison.plan import Run
-from firstword.comparison.study import VALIDATION, Column, Measured, Scores, cached_scores, name_corpora
+from firstword.comparison.study import VALIDATION, Column, Measurements, Scores, cached_scores, name_corpora
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import NotAligned, alignments_for, is_by_teacher
 from firstword.data.pieces import decodable
@@ -147,13 +147,13 @@ class RecognitionStudy:
         return scores
 
 
-def _to_measured(live: Score, rescored: Score | None) -> Measured:
+def _to_measured(live: Score, rescored: Score | None) -> Measurements:
     words = {"live": live.words} | ({"rescored": rescored.words} if rescored else {})
     delays = {
         f"{key}_{p}": spread[p] for key, spread in live.delays.summary().items() if spread for p in ("p50", "p90")
     }
     timed = {"timed": len(live.delays.words) or None}
-    return Measured(
+    return Measurements(
         figures={key: each.rate for key, each in words.items()} | delays | timed,
         counts={key: each.edits.sum(1).tolist() for key, each in words.items()},
         lengths=live.words.lengths.tolist(),

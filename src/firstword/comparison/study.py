@@ -14,7 +14,7 @@ from firstword.files import write_text
 VALIDATION = "validation"
 
 
-class Measured(BaseModel):
+class Measurements(BaseModel):
     """One model's figures on one corpus."""
 
     figures: dict[str, float | None]
@@ -23,7 +23,7 @@ class Measured(BaseModel):
     lengths: list[int]
 
 
-Scores = dict[str, Measured]
+Scores = dict[str, Measurements]
 """By corpus."""
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstword.comparison.study import Measured
+from firstword.comparison.study import Measurements
 from firstword.evaluation.intervals import Difference, paired_difference
 
 
@@ -30,7 +30,7 @@ class RowSummary(NamedTuple):
     differences: dict[str, Difference]
 
 
-def summarise(title: str, runs: Sequence[Measured], baseline: Sequence[Measured]) -> RowSummary:
+def summarise(title: str, runs: Sequence[Measurements], baseline: Sequence[Measurements]) -> RowSummary:
     """Average a row's runs, and compare them with the baseline's by a paired bootstrap."""
     figures = {}
     for key in dict.fromkeys(key for run in runs for key in run.figures):

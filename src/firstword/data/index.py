@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     """Counts from 1 along a long recording that was cut up, and so lost its transcript."""
 
 
-class Facts(BaseModel):
+class CorpusTotals(BaseModel):
     """Totals and other facts about an index's training split, found once and stored with it."""
 
     seconds: float = 0.0
@@ -91,10 +91,12 @@ class Index:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.train, self.whole, self.valid = (Corpus(database, table) for table in ("train", "whole", "valid"))
-        self.facts = Facts.model_validate(json.loads(*database.execute("SELECT * FROM facts").fetchone()))
+        self.facts = CorpusTotals.model_validate(json.loads(*database.execute("SELECT * FROM facts").fetchone()))
 
 
-def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: Collection[Utterance] | None) -> Facts:
+def build_index(
+    database: sqlite3.Connection, entries: Iterable[Entry], valid: Collection[Utterance] | None
+) -> CorpusTotals:
     """Fill an empty database, up to `store_facts`. With no `valid`, a part is held out."""
     database.executescript(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE listed (entry, same, speaker, piece)"
@@ -113,7 +115,7 @@ def build_index(database: sqlite3.Connection, entries: Iterable[Entry], valid: C
     return _gather_facts(Corpus(database, "train"), valid or ())
 
 
-def store_facts(database: sqlite3.Connection, facts: Facts) -> None:
+def store_facts(database: sqlite3.Connection, facts: CorpusTotals) -> None:
     database.execute("CREATE TABLE facts AS SELECT ?", (json.dumps(facts.model_dump()),))
     database.commit()
 
@@ -126,7 +128,7 @@ def _hold_out(database: sqlite3.Connection) -> None:
     database.executemany("INSERT INTO valid VALUES (?)", [(row,) for row in held_rows(database)])
 
 
-def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
+def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> CorpusTotals:
     seconds = 0.0
     digest = Digest()
     alphabet = []
@@ -146,7 +148,7 @@ def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> Facts:
         if (utterance.start_s, file_bytes) in starts and utterance.source in sources:
             shared.add(utterance.source)
     counts = {"pieces": pieces[1] + pieces[2], "cut_recordings": pieces[1], "shared": len(shared)}
-    return Facts(seconds=seconds, digest=str(digest), alphabet=alphabet).model_copy(update=counts)
+    return CorpusTotals(seconds=seconds, digest=str(digest), alphabet=alphabet).model_copy(update=counts)
 
 
 def _pack(entry: Entry) -> tuple[bytes, int, int | None, int]:

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from firstword.data.published import KwsCorpusName
-from firstword.kws.data.mixing import ClipAugment, Mix
+from firstword.kws.data.mixing import ClipAugment, MixSettings
 from firstword.kws.data.stream import USUAL_SNR_DB
 from firstword.runtime.networks import StudentConfig
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.settings import Range, Settings
-from firstword.training.recipe import RECIPES, RecipeFile, Train
+from firstword.training.recipe import RECIPES, RecipeFile, TrainSettings
 from firstword.training.recipe_files import read_recipe
 
 
-class KwsData(Settings):
+class KwsDataSettings(Settings):
     """A keyword recipe's `data` section: which negatives are used, and how batches are loaded and mined."""
 
     homophones: list[str] = Field(default_factory=list)
@@ -26,7 +26,7 @@ class KwsData(Settings):
     workers: NonNegativeInt = 0
 
 
-class KwsDistill(Settings):
+class KwsDistillSettings(Settings):
     """A keyword recipe's `distill` section: the weight and the settings of each distillation term.
 
     A method is a set of these weights. The defaults are the paper's "Ours-Bi".
@@ -54,7 +54,7 @@ class KwsDistill(Settings):
         return {term: weight for term, weight in terms.items() if weight}
 
 
-class KwsTeacher(Settings):
+class KwsTeacherSettings(Settings):
     """A keyword recipe's `teacher` section: the pretrained encoder, and how it is fine-tuned."""
 
     model: str | None = "openai/whisper-tiny"
@@ -63,7 +63,7 @@ class KwsTeacher(Settings):
     learning_rate: PositiveFloat = 2e-4
 
 
-class Calibration(Settings):
+class CalibrationSettings(Settings):
     """A keyword recipe's `calibration` section: the false-alarm rate to set the threshold for, and in what noise."""
 
     false_alarms_per_hour: PositiveFloat = 0.5
@@ -78,18 +78,20 @@ class KwsRecipe(RecipeFile):
     seed: NonNegativeInt = 0
     corpus: KwsCorpusName | None = None
     keywords: str | None = None
-    data: KwsData = KwsData()
+    data: KwsDataSettings = KwsDataSettings()
     student: StudentConfig = StudentConfig()
-    mix: Mix = Mix()
+    mix: MixSettings = MixSettings()
     augment: ClipAugment = ClipAugment()
-    distill: KwsDistill = KwsDistill()
-    train: Train = Train(steps=5000, batch_seconds=64, learning_rate=0.007, warmup_steps=200, validations=5, average=1)
-    teacher: KwsTeacher = KwsTeacher()
-    calibration: Calibration = Calibration()
+    distill: KwsDistillSettings = KwsDistillSettings()
+    train: TrainSettings = TrainSettings(
+        steps=5000, batch_seconds=64, learning_rate=0.007, warmup_steps=200, validations=5, average=1
+    )
+    teacher: KwsTeacherSettings = KwsTeacherSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
     licences: list[str] = Field(default_factory=list)
 
     @property
-    def fine_tuning(self) -> Train:
+    def fine_tuning(self) -> TrainSettings:
         """The training loop's settings for the teacher: `train`, overridden by the `teacher` section."""
         overrides = self.teacher.model_dump(exclude={"model"})
         return self.train.model_copy(update=overrides | {"optimizer": "adamw", "validations": 3, "average": 1})

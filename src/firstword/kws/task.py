@@ -20,16 +20,16 @@ from firstword.kws.objective import StudentObjective, TeacherObjective, keyword_
 from firstword.kws.recipe import KwsRecipe
 from firstword.kws.teachers.classifier import Classifier
 from firstword.runtime.samples import SAMPLE_RATE
-from firstword.training.checkpoints import Position
+from firstword.training.checkpoints import RunProgress
 from firstword.training.loop import WHOLE, Share, Trainer
-from firstword.training.recipe import Train
+from firstword.training.recipe import TrainSettings
 
 _VALIDATION_STEPS = 60  # a validation mixes at most as many clips as this many steps do
 _MINED_A_ROUND = 400
 _MINING_CLIP_S, _MINING_CLIPS = 16, 8  # the speech is scored in batches of this shape
 
 
-def fine_tune(teacher: Classifier, mixers: tuple[Mixer, Mixer], recipe: KwsRecipe, out: Path) -> Position:
+def fine_tune(teacher: Classifier, mixers: tuple[Mixer, Mixer], recipe: KwsRecipe, out: Path) -> RunProgress:
     """Train the teacher to classify clips. `mixers` make the training and the validation clips."""
     task = _SpottingTask(TeacherObjective(teacher).train(), mixers, recipe.fine_tuning, recipe, rounds=0)
     return Trainer("teacher", task, recipe.fine_tuning, recipe.seed, out).run()
@@ -37,7 +37,7 @@ def fine_tune(teacher: Classifier, mixers: tuple[Mixer, Mixer], recipe: KwsRecip
 
 def distil(
     student: Student, teacher: Classifier | None, mixers: tuple[Mixer, Mixer], recipe: KwsRecipe, out: Path
-) -> Position:
+) -> RunProgress:
     """Train the student, with rounds of hard-negative mining. With no teacher it learns from the labels alone."""
     rounds = recipe.data.mining_rounds if recipe.mix.mined else 0
     objective = StudentObjective(student, teacher, recipe, torch.full((rounds, _MINED_A_ROUND), -1))
@@ -56,7 +56,7 @@ class _SpottingTask:
         self,
         objective: StudentObjective | TeacherObjective,
         mixers: tuple[Mixer, Mixer],
-        settings: Train,
+        settings: TrainSettings,
         recipe: KwsRecipe,
         rounds: int,
     ) -> None:

@@ -125,7 +125,7 @@ class Manifest(Frozen):
 
 
 class AsrManifest(Manifest):
-    """A recogniser's manifest: the fields that new students and converted models share."""
+    """A recogniser's `model.json`: the fields that new students and converted models share."""
 
     task: Literal["asr"] = "asr"
     kind: str
@@ -137,14 +137,14 @@ class AsrManifest(Manifest):
 
 
 class StudentManifest(AsrManifest):
-    """The manifest of a recogniser that was trained as a new student."""
+    """The `model.json` of a recogniser that was trained as a new student."""
 
     kind: Literal["student"] = "student"
     network: NetworkConfig
 
 
 class ConvertedManifest(AsrManifest):
-    """The manifest of a recogniser that was converted from an offline one."""
+    """The `model.json` of a recogniser that was converted from an offline one."""
 
     kind: Literal["converted"] = "converted"
     network: ParakeetConfig
@@ -172,7 +172,7 @@ class Calibration(Frozen):
 
 
 class KwsManifest(Manifest):
-    """A keyword spotter's manifest."""
+    """A keyword spotter's `model.json`: its keywords, its thresholds and its network's sizes."""
 
     task: Literal["kws"] = "kws"
     network: StudentConfig

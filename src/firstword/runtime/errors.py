@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class FirstwordError(ValueError):
-    """Bad input. The message is one line: what was wrong, where, and what to do."""
+    """The error for a user's mistake. Its message is one line: what was wrong, where, and what to do."""
 
 
 def first_line(error: BaseException) -> str:

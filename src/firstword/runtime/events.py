@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Word:
-    """A word, or one character of Chinese.
+    """A recognised word, or one character of Chinese, with its times and confidence.
 
     `start` and `end` span the frames in which its tokens fired. `emitted_at` is how much audio the stream had
     needed when its last token came out. `confidence` is the probability of its least likely token.

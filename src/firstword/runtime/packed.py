@@ -30,7 +30,7 @@ WeightBits = Literal[6, 8]
 _VERSION_KEY, _BITS_KEY = "format_version", "weight_bits"
 
 
-class Part(StrEnum):
+class TensorPart(StrEnum):
     """Which of a layer's tensors is meant. It ends the tensor's name, after the layer's and a dot."""
 
     INTEGERS = "integers"

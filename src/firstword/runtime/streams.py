@@ -104,7 +104,10 @@ class Model(Generic[E]):
 
 
 class Stream(Generic[E]):
-    """One live audio stream. Its state is freed by `finish`, or when it is dropped."""
+    """One live audio stream through a model: it accepts samples, and returns text or detections as they come out.
+
+    Its state is freed by `finish`, or when it is garbage-collected.
+    """
 
     def __init__(self, model: Model[E], manifest: Manifest, count_flush: bool = False) -> None:
         self._model = model

@@ -15,18 +15,18 @@ MAX_CHANNELS = 32
 _MAX_HEADER_BYTES = 2**16
 
 
-class Format(NamedTuple):
-    """A PCM format: the sample rate, the bytes in a sample, and the number of channels."""
+class PcmFormat(NamedTuple):
+    """The form of the raw audio that a client sends: its rate, the bytes in a sample, and its channels."""
 
     rate: int
     width: int = 2
     channels: int = 1
 
 
-class Decoder:
+class PcmDecoder:
     """Turns a stream of little-endian PCM into mono samples. A message may end in the middle of a sample."""
 
-    def __init__(self, form: Format) -> None:
+    def __init__(self, form: PcmFormat) -> None:
         check_rate(form.rate)
         if not (1 <= form.width <= 4 and 1 <= form.channels <= MAX_CHANNELS):
             raise FirstwordError(f"audio must have samples of 1 to 4 bytes, and 1 to {MAX_CHANNELS} channels")
@@ -47,7 +47,7 @@ class Decoder:
         return (wide.view("<i4").mean((1, 2)) / 2**31).astype(np.float32)
 
 
-def split_header(data: bytes, otherwise: Format) -> tuple[Format, bytes] | None:
+def split_header(data: bytes, otherwise: PcmFormat) -> tuple[PcmFormat, bytes] | None:
     """The format and the audio of a stream that starts with `data`, or None if it takes more to tell.
 
     Some clients send a WAV file as it is, and its header then says best what follows.
@@ -59,6 +59,6 @@ def split_header(data: bytes, otherwise: Format) -> tuple[Format, bytes] | None:
     file = io.BytesIO(b"RIFF\xff\xff\xff\xff" + data[8:])  # a recorder that is still running does not know the length
     try:
         with wave.open(file) as header:
-            return Format(header.getframerate(), header.getsampwidth(), header.getnchannels()), data[file.tell() :]
+            return PcmFormat(header.getframerate(), header.getsampwidth(), header.getnchannels()), data[file.tell() :]
     except (wave.Error, EOFError, RuntimeError) as error:
         raise FirstwordError(f"this WAV is not plain PCM ({first_line(error)}); send 16-bit mono samples") from error

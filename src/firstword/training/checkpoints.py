@@ -18,7 +18,7 @@ from firstword.files import staged
 from firstword.runtime.errors import FirstwordError, first_line
 
 
-class Position(BaseModel):
+class RunProgress(BaseModel):
     """How far a training run has come, with its curves so far. A checkpoint holds it beside the weights."""
 
     format_version: Literal[1] = 1
@@ -40,7 +40,7 @@ class Checkpoints:
         self._folder = folder
         self._last = folder / "last.safetensors"
 
-    def save(self, model: nn.Module, optimizers: Sequence[Optimizer], position: Position) -> None:
+    def save(self, model: nn.Module, optimizers: Sequence[Optimizer], position: RunProgress) -> None:
         """Replace the last checkpoint, and delete the snapshots that `position` no longer lists."""
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, optimizer in enumerate(optimizers):
@@ -51,12 +51,12 @@ class Checkpoints:
         for stale in set(self._folder.glob("step-*.safetensors")) - wanted:  # only now does nothing refer to them
             stale.unlink()
 
-    def restore(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> Position:
+    def restore(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> RunProgress:
         """Load the last checkpoint in place and return its position; with no checkpoint, that of a new run."""
         if not self._last.exists():
-            return Position()
+            return RunProgress()
         with _explain_damage(self._last), safetensors.safe_open(self._last, "pt") as file:
-            position = Position.model_validate_json(file.metadata()["position"])
+            position = RunProgress.model_validate_json(file.metadata()["position"])
             model.load_state_dict({name: file.get_tensor(f"model/{name}") for name in model.state_dict()})
             for number, optimizer in enumerate(optimizers):
                 state: dict[int, dict[str, Tensor]] = defaultdict(dict)

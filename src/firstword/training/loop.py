@@ -18,10 +18,10 @@ from torch.utils.tensorboard import SummaryWriter
 from firstword.progress import clock, note, track
 from firstword.runtime.errors import FirstwordError
 from firstword.training import processes
-from firstword.training.checkpoints import Checkpoints, Position
+from firstword.training.checkpoints import Checkpoints, RunProgress
 from firstword.training.optimizers import make_optimizers
 from firstword.training.precision import use_bfloat16
-from firstword.training.recipe import Train
+from firstword.training.recipe import TrainSettings
 
 _CURVE_POINTS = 100
 _REPORT_EVERY_S = 120  # a checkpoint and a line of progress come at least this often
@@ -65,7 +65,7 @@ class Task(Protocol):
         ...
 
 
-def learning_rate(step: int, settings: Train) -> float:
+def learning_rate(step: int, settings: TrainSettings) -> float:
     """The schedule, for steps 1 to `settings.steps`: a linear warm-up, then cosine or inverse square root decay.
 
     A run cut short by --steps still warms up for only a quarter of them.
@@ -84,7 +84,9 @@ class Trainer:
     Every random choice follows from the seed and the step, so a resumed run equals an unbroken one.
     """
 
-    def __init__(self, name: str, task: Task, settings: Train, seed: int, out: Path, latest: bool = False) -> None:
+    def __init__(
+        self, name: str, task: Task, settings: TrainSettings, seed: int, out: Path, latest: bool = False
+    ) -> None:
         """With `latest`, the last checkpoints are kept and not the best: a small validation set would pick by luck."""
         self._rank = _by_recency if latest else _by_error
         self._name = name
@@ -110,7 +112,7 @@ class Trainer:
         self._optimizers = make_optimizers(self._model, settings, torch.bfloat16 if bfloat16 else torch.float32)
         self._bad_steps = 0
 
-    def run(self) -> Position:
+    def run(self) -> RunProgress:
         """Train, or carry on from the last checkpoint. The first process's model is left with the final weights."""
         settings = self._settings
         position = self._restore()
@@ -161,7 +163,7 @@ class Trainer:
             self._settle(position)
         return position
 
-    def _restore(self) -> Position:
+    def _restore(self) -> RunProgress:
         position = self._checkpoints.restore(self._model, self._optimizers)
         if not processes.all_agree(position.step):
             raise FirstwordError("the processes see different checkpoints; --out must be a folder that all share")
@@ -173,7 +175,7 @@ class Trainer:
         """True at `times` evenly spread steps, the last one among them."""
         return step * times // self._settings.steps > (step - 1) * times // self._settings.steps
 
-    def _step(self, step: int, position: Position, batches: Batches) -> dict[str, float]:
+    def _step(self, step: int, position: RunProgress, batches: Batches) -> dict[str, float]:
         """Train on the next batch of which any process can use a part. Returns this process's figures."""
         start = time.perf_counter()
         total_size = 0.0
@@ -223,7 +225,7 @@ class Trainer:
         self._model.train()
         return figures
 
-    def _settle(self, position: Position) -> None:
+    def _settle(self, position: RunProgress) -> None:
         """Take the mean of the best checkpoints; or the best alone, if the mean validates worse."""
         steps = [step for _, step in position.best]
         self._task.objective.load_state_dict(self._checkpoints.average(steps))

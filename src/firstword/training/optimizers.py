@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from firstword.training.recipe import Train
+from firstword.training.recipe import TrainSettings
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -56,7 +56,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return matrices
 
 
-def make_optimizers(model: nn.Module, settings: Train, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
+def make_optimizers(model: nn.Module, settings: TrainSettings, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     """AdamW, and Muon for the blocks' matrices if the recipe asks for it.
 
     Between them they hold every parameter once. Only matrices decay.

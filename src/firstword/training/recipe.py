@@ -16,7 +16,7 @@ from pydantic import (
 from firstword.settings import Settings
 
 
-class Train(Settings):
+class TrainSettings(Settings):
     """A recipe's `train` section: the training loop's length, batch size, optimiser, schedule and validation."""
 
     steps: PositiveInt = 10_000

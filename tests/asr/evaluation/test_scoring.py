@@ -3,7 +3,7 @@ import pytest
 
 from firstword import Word
 from firstword.asr.evaluation.delay import measure_delays
-from firstword.asr.evaluation.scoring import Errors, character_errors, word_errors
+from firstword.asr.evaluation.scoring import EditCounts, character_errors, word_errors
 from firstword.data.ctm import WordEnd
 
 
@@ -25,7 +25,7 @@ def test_chinese_is_scored_by_character_whatever_the_spaces():
 def test_the_interval_is_the_binomial_one():
     edits = np.zeros((1000, 3), int)
     edits[:200, 0] = 1
-    errors = Errors(edits, np.ones(1000, int))
+    errors = EditCounts(edits, np.ones(1000, int))
     half = 1.96 * (0.2 * 0.8 / 1000) ** 0.5
     assert errors.interval() == pytest.approx((0.2 - half, 0.2 + half), abs=0.004)
 

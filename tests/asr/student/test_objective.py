@@ -13,11 +13,11 @@ from firstword.asr.student.objective import Objective
 from firstword.asr.student.sampling import Example
 from firstword.asr.student.task import RecognitionTask
 from firstword.asr.teachers.cache import TeacherOutputs
-from firstword.asr.tokens import Characters
+from firstword.asr.tokens import CharacterTokenizer
 from firstword.data.index import Entry
 from firstword.data.utterance import Clip, Utterance
 
-TOKENIZER = Characters.learn(["ab"])
+TOKENIZER = CharacterTokenizer.learn(["ab"])
 RECIPE = load_recipe("small", [*MINIATURE, "distill.weight=2", "loss.letter_weight=3"])
 
 
@@ -92,7 +92,7 @@ def test_joined_clips_keep_their_targets_in_place():
 
 @pytest.mark.parametrize(("texts", "tokens"), [(["a", "b a"], "a▁b▁a"), (["你好", "你"], "你好你"), (["a", ""], "a")])
 def test_joined_labels_get_a_space_only_where_words_would_run_together(texts, tokens):
-    tokenizer = Characters.learn(["a b 你好"])
+    tokenizer = CharacterTokenizer.learn(["a b 你好"])
     labeller = Labeller(tokenizer, None)
     (joined,) = labeller.in_pairs([labeller.row(example(noise(4000), text)) for text in texts], gap_frames=0)
     assert "".join(tokenizer.tokens[token] for token in joined.label) == tokens

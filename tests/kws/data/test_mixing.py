@@ -12,7 +12,7 @@ from helpers import noise
 from firstword.data.acoustics import coloured_noises
 from firstword.data.negatives import read_negatives
 from firstword.data.utterance import Utterance
-from firstword.kws.data.mixing import ClipAugment, Mix, Mixer
+from firstword.kws.data.mixing import ClipAugment, Mixer, MixSettings
 from firstword.kws.data.recordings import Recording
 from firstword.kws.data.speech import Speech
 from firstword.kws.data.stream import StreamPlan
@@ -43,7 +43,7 @@ def pitch(samples):
 
 
 def test_a_keywords_label_and_place_follow_it_through_a_change_of_speed(recordings, negatives):
-    mixer = Mixer(recordings, KEYWORDS, Speech(negatives, {}, "a"), [], 22400, Mix(), CLEAN)
+    mixer = Mixer(recordings, KEYWORDS, Speech(negatives, {}, "a"), [], 22400, MixSettings(), CLEAN)
     clips = [mixer.draw(np.random.default_rng(seed), [100]) for seed in range(300)]
     assert {clip.label for clip in clips} == {0, 1, 2, 3}
     assert all(clip.samples.shape == (22400,) and np.abs(clip.samples).max() <= 1 for clip in clips)
@@ -61,7 +61,7 @@ def test_two_keywords_are_not_spliced_where_that_would_make_one(recordings, nega
     renamed = [
         replace(each, clip=replace(each.clip, text=names[KEYWORDS.index(each.clip.text)])) for each in recordings[:8]
     ]
-    only = Mix(**dict.fromkeys(Mix.model_fields, 1e-9) | {"spliced": 1})
+    only = MixSettings(**dict.fromkeys(MixSettings.model_fields, 1e-9) | {"spliced": 1})
     mixer = Mixer(renamed, names, Speech(negatives, {}, "a"), [], 22400, only, CLEAN.model_copy(update={"speed": 0}))
     spectra = (np.abs(np.fft.rfft(mixer.draw(np.random.default_rng(seed)).samples)) for seed in range(40))
     assert any(spectrum[[700, 2800]].min() > 50 * spectrum.mean() for spectrum in spectra) == joined

@@ -13,7 +13,7 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from firstword.asr.convert.excerpts import PRELUDE_SAMPLES
-from firstword.asr.convert.recipe import ConvertDistill
+from firstword.asr.convert.recipe import ConvertDistillSettings
 from firstword.asr.models.conformer import Conformer
 from firstword.asr.models.frontend import HOP
 from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
@@ -42,7 +42,7 @@ class ConvertObjective(nn.Module):
     L = L_distill + ctc_weight * L_ctc + hidden_weight * L_hidden, each a mean over frames.
     """
 
-    def __init__(self, student: StreamingParakeet, teacher: OfflineParakeet, settings: ConvertDistill) -> None:
+    def __init__(self, student: StreamingParakeet, teacher: OfflineParakeet, settings: ConvertDistillSettings) -> None:
         super().__init__()
         self.student, self._settings = student, settings
         self._frozen = (teacher,)  # not a submodule: it has no place in a checkpoint
@@ -111,7 +111,7 @@ def _relative_error(state: Tensor, target: Tensor, counted: Tensor) -> Tensor:
 
 
 @contextmanager
-def _hidden_states(encoder: Conformer, settings: ConvertDistill) -> Iterator[list[Tensor]]:
+def _hidden_states(encoder: Conformer, settings: ConvertDistillSettings) -> Iterator[list[Tensor]]:
     """Collect the output of the deepest block that is matched, and of every `hidden_every`-th block before it."""
     deepest = math.ceil(settings.hidden_depth * len(encoder.blocks))
     states: list[Tensor] = []

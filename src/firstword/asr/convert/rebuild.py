@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from firstword.asr.convert.families.parakeet import ParakeetTeacher
-from firstword.asr.convert.recipe import ConvertExport
+from firstword.asr.convert.recipe import ConvertExportSettings
 from firstword.asr.convert.stored_adapters import converted_network, read_adapters
 from firstword.asr.export.bundle import write_bundle
 from firstword.asr.export.graphs import chunking_of
@@ -24,7 +24,7 @@ from firstword.runtime import bundle
 from firstword.runtime.errors import FirstwordError
 
 
-def rebuild(source: Path, base: Path, out: Path, export: ConvertExport | None = None) -> None:
+def rebuild(source: Path, base: Path, out: Path, export: ConvertExportSettings | None = None) -> None:
     """Build the bundle `out` from the adapters in `source` and the weights in `base`, unless it is whole already.
 
     `source` is a bundle without its graphs. The lock is held here, as this process may outlive its parent.
@@ -32,10 +32,10 @@ def rebuild(source: Path, base: Path, out: Path, export: ConvertExport | None = 
     with FileLock(out.with_name(f".{out.name}.lock")):
         if not is_whole(out):
             shutil.rmtree(out, ignore_errors=True)
-            _build(source, base, out, export or ConvertExport())
+            _build(source, base, out, export or ConvertExportSettings())
 
 
-def _build(source: Path, base: Path, out: Path, export: ConvertExport) -> None:
+def _build(source: Path, base: Path, out: Path, export: ConvertExportSettings) -> None:
     manifest = bundle.read_manifest(source, bundle.AsrManifest).model_copy(update={"precision": "int8"})
     assert isinstance(manifest, bundle.ConvertedManifest)
     offline = ParakeetTeacher(str(base)).network

@@ -8,24 +8,24 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from firstword.asr.convert.excerpts import ExcerptAugment
 from firstword.asr.models.attention import Chunking
-from firstword.asr.recipe import Export, check_chunks, check_tab
+from firstword.asr.recipe import ExportSettings, check_chunks, check_tab
 from firstword.losses.delayed import Direction
 from firstword.runtime.bundle import Decoding
 from firstword.runtime.errors import FirstwordError
 from firstword.settings import Settings
-from firstword.training.recipe import RECIPES, RecipeFile, Train
+from firstword.training.recipe import RECIPES, RecipeFile, TrainSettings
 
 WindowMs = Annotated[int, Field(ge=0, le=1280)]
 
 
-class ConvertData(Settings):
+class ConvertDataSettings(Settings):
     """The length of a conversion's training excerpts, and the size of its validation set."""
 
     excerpt_s: float = Field(10.24, ge=2, le=60)
     valid_utterances: PositiveInt = 60
 
 
-class ConvertStreaming(Settings):
+class ConvertStreamingSettings(Settings):
     """The converted model's chunk, look-ahead and left context."""
 
     chunk_ms: WindowMs = 160
@@ -33,12 +33,12 @@ class ConvertStreaming(Settings):
     left_context_ms: int = Field(5120, le=60_000)
 
     @model_validator(mode="after")
-    def _whole_chunks(self) -> ConvertStreaming:
+    def _whole_chunks(self) -> ConvertStreamingSettings:
         check_chunks(self.chunk_ms, self.left_context_ms)
         return self
 
 
-class Adapters(Settings):
+class AdapterSettings(Settings):
     """What a conversion trains, low-rank adapters or whole matrices, and any earlier model that it starts from."""
 
     kind: Literal["low_rank", "full"] = "low_rank"
@@ -46,7 +46,7 @@ class Adapters(Settings):
     start: str | None = None
 
 
-class ConvertDistill(Settings):
+class ConvertDistillSettings(Settings):
     """The settings of a conversion's loss: the delays that distillation allows, and the other terms' weights."""
 
     tab_ms: WindowMs = 160
@@ -58,12 +58,12 @@ class ConvertDistill(Settings):
     hidden_depth: float = Field(1.0, gt=0, le=1)
 
     @model_validator(mode="after")
-    def _ordered(self) -> ConvertDistill:
+    def _ordered(self) -> ConvertDistillSettings:
         check_tab(self.min_delay_ms, self.tab_ms)
         return self
 
 
-class ConvertExport(Export):
+class ConvertExportSettings(ExportSettings):
     """How a converted model's weights are stored, and whether its bundle also gets a float32 graph."""
 
     float32: bool = False
@@ -75,12 +75,12 @@ class ConvertRecipe(RecipeFile):
     built_in = RECIPES / "convert"
 
     seed: NonNegativeInt = 0
-    data: ConvertData = ConvertData()
-    streaming: ConvertStreaming = ConvertStreaming()
-    adapters: Adapters = Adapters()
+    data: ConvertDataSettings = ConvertDataSettings()
+    streaming: ConvertStreamingSettings = ConvertStreamingSettings()
+    adapters: AdapterSettings = AdapterSettings()
     augment: ExcerptAugment = ExcerptAugment()
-    distill: ConvertDistill = ConvertDistill()
-    train: Train = Train(
+    distill: ConvertDistillSettings = ConvertDistillSettings()
+    train: TrainSettings = TrainSettings(
         steps=330,
         batch_seconds=10.24,
         learning_rate=0.007,
@@ -90,7 +90,7 @@ class ConvertRecipe(RecipeFile):
         validations=4,
         average=1,
     )
-    export: ConvertExport = ConvertExport()
+    export: ConvertExportSettings = ConvertExportSettings()
     decoding: Decoding = Decoding()
     licences: list[str] = Field(default_factory=list)
 

@@ -35,7 +35,7 @@ from firstword.runtime import bundle
 from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.errors import FirstwordError
 from firstword.training import processes
-from firstword.training.checkpoints import Position
+from firstword.training.checkpoints import RunProgress
 from firstword.training.loop import Trainer
 from firstword.training.provenance import how_made
 from firstword.training.run_folder import digest
@@ -102,7 +102,7 @@ def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | N
 
 def _train(
     job: AsrJob[ConvertRecipe], teacher: ParakeetTeacher, noise: list[Utterance], start: Path | None
-) -> tuple[StreamingParakeet, Position]:
+) -> tuple[StreamingParakeet, RunProgress]:
     recipe = job.recipe
     rng = np.random.default_rng(0)
     recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
@@ -127,7 +127,7 @@ def _export(
     job: AsrJob[ConvertRecipe],
     base: ParakeetTeacher,
     state: dict[str, Tensor],
-    position: Position,
+    position: RunProgress,
     stage: Path,
     outputs: TeacherOutputs,
 ) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from firstword.asr.evaluation.decoding import stream_words, teacher_words
 from firstword.asr.evaluation.delay import Delays, measure_delays, word_ends
-from firstword.asr.evaluation.scoring import Errors, character_errors, word_errors
+from firstword.asr.evaluation.scoring import EditCounts, character_errors, word_errors
 from firstword.data.ctm import WordEnd, alignments_for, is_by_teacher
 from firstword.data.utterance import Utterance
 from firstword.progress import note
@@ -27,8 +27,8 @@ class Score:
     """The texts, errors and delays of one way of decoding: live, rescored or the teacher's."""
 
     texts: list[str]
-    words: Errors
-    characters: Errors
+    words: EditCounts
+    characters: EditCounts
     delays: Delays
 
     def summary(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _KINDS = ("substitute", "delete", "insert")
 
 
 @dataclass(frozen=True)
-class Errors:
+class EditCounts:
     """Each utterance's edit counts, in words or in characters, from which an error rate follows."""
 
     edits: NDArray[np.int64]
@@ -49,18 +49,18 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[jiwer.Ali
     return jiwer.process_words(" ".join(reference), " ".join(hypothesis)).alignments[0]
 
 
-def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> Errors:
+def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> EditCounts:
     """The edits behind the word error rate. A Chinese character counts as a word."""
     return _count_edits([align(split_words(r), split_words(h)) for r, h in zip(references, hypotheses, strict=True)])
 
 
-def character_errors(references: Sequence[str], hypotheses: Sequence[str]) -> Errors:
+def character_errors(references: Sequence[str], hypotheses: Sequence[str]) -> EditCounts:
     """The edits behind the character error rate. A space counts, except between two Chinese characters."""
     pairs = zip(references, hypotheses, strict=True)
     return _count_edits([jiwer.process_characters(normalise(r), normalise(h)).alignments[0] for r, h in pairs])
 
 
-def _count_edits(alignments: list[list[jiwer.AlignmentChunk]]) -> Errors:
+def _count_edits(alignments: list[list[jiwer.AlignmentChunk]]) -> EditCounts:
     edits = np.zeros((len(alignments), 3), np.int64)
     lengths = np.zeros(len(alignments), np.int64)
     for row, runs in enumerate(alignments):
@@ -69,7 +69,7 @@ def _count_edits(alignments: list[list[jiwer.AlignmentChunk]]) -> Errors:
             lengths[row] += length
             if run.type in _KINDS:
                 edits[row, _KINDS.index(run.type)] += max(length, run.hyp_end_idx - run.hyp_start_idx)
-    return Errors(edits, lengths)
+    return EditCounts(edits, lengths)
 
 
 def _bootstrap(errors: NDArray[np.int64], lengths: NDArray[np.int64]) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from firstword.asr.models.network import Network
 from firstword.asr.models.parakeet import StreamingParakeet
-from firstword.runtime.packed import HEAD, FrontName, Part
+from firstword.runtime.packed import HEAD, FrontName, TensorPart
 
 
 def packed_tensors(step: Network | StreamingParakeet) -> dict[str, Tensor]:
@@ -27,6 +27,6 @@ def _front_tensors(network: Network) -> dict[str, Tensor]:
         **layers.get_submodule("second.product").state_dict(prefix=f"{FrontName.SECOND}."),
         **layers.project.state_dict(prefix=f"{FrontName.PROJECT}."),
     }
-    for name in f"{FrontName.PROJECT}.{Part.SCALES}", f"{FrontName.PROJECT}.{Part.BIAS}":
+    for name in f"{FrontName.PROJECT}.{TensorPart.SCALES}", f"{FrontName.PROJECT}.{TensorPart.BIAS}":
         tensors[name] = tensors[name] * network.config.encoder.width**0.5  # the gain that `Network.forward` applies
     return tensors

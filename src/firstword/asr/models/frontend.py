@@ -48,7 +48,10 @@ class Framing(nn.Module):
 
 
 class Spectrum(nn.Module):
-    """The Fourier transform of a filterbank frame, with Kaldi's centring, pre-emphasis and taper. All are linear."""
+    """Kaldi's spectrum of 25 ms of samples: centring, pre-emphasis, a taper and a Fourier transform.
+
+    All are linear, so an export can make them one matrix.
+    """
 
     window: Tensor
     size = WINDOW

@@ -23,7 +23,10 @@ _EPSILON = 1e-5
 
 
 class EmphasisedSpectrum(nn.Module):
-    """The Fourier transform of a filterbank frame, with NeMo's pre-emphasis and taper. All are linear."""
+    """NeMo's spectrum of 25 ms of samples: pre-emphasis, a Hann taper and a Fourier transform.
+
+    All three are linear, so an export can make them one matrix.
+    """
 
     size = SPAN
 

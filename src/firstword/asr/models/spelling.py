@@ -47,7 +47,7 @@ def _spelling_features(token: str) -> set[str]:
 
 
 class _SharedSpelling(nn.Module):
-    """A parametrisation of the CTC head, which adds to each token's row a learned vector for each spelling feature."""
+    """Helps rare tokens learn: their rows of the CTC head share a learned vector for each letter and letter pair."""
 
     members: Tensor
     starts: Tensor

@@ -16,14 +16,14 @@ from pydantic import (
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.models.attention import Chunking
 from firstword.asr.models.frontend import FRAME_MS
-from firstword.asr.recipe import Data, Export, check_chunks, check_tab
+from firstword.asr.recipe import DataSettings, ExportSettings, check_chunks, check_tab
 from firstword.asr.student.augmentation import StudentAugment
 from firstword.data.published import AsrCorpusName
 from firstword.losses.delayed import Direction
 from firstword.runtime.bundle import Decoding
 from firstword.runtime.networks import DecoderConfig, EncoderConfig
 from firstword.settings import Settings
-from firstword.training.recipe import RECIPES, RecipeFile, Train
+from firstword.training.recipe import RECIPES, RecipeFile, TrainSettings
 
 
 def _whole_frames(milliseconds: int) -> int:
@@ -35,14 +35,14 @@ def _whole_frames(milliseconds: int) -> int:
 FramesMs = Annotated[int, Field(ge=0, le=60_000), AfterValidator(_whole_frames)]
 
 
-class Tokens(Settings):
-    """The vocabulary to learn from the transcripts, when no teacher brings its own."""
+class VocabularySettings(Settings):
+    """Settings for the vocabulary that is learned from the transcripts, when no pretrained teacher brings its own."""
 
     kind: Literal["characters", "sentencepiece"] = "characters"
     size: int = Field(500, ge=4)
 
 
-class Streaming(Settings):
+class StreamingSettings(Settings):
     """The student's chunk and left context, and whether training varies the chunk."""
 
     chunk_ms: FramesMs = 40
@@ -50,7 +50,7 @@ class Streaming(Settings):
     dynamic_chunks: bool = False
 
     @model_validator(mode="after")
-    def _whole_chunks(self) -> Streaming:
+    def _whole_chunks(self) -> StreamingSettings:
         check_chunks(self.chunk_ms, self.left_context_ms)
         return self
 
@@ -59,7 +59,7 @@ class Streaming(Settings):
         return Chunking(self.chunk_ms // FRAME_MS, self.left_context_ms // FRAME_MS)
 
 
-class Loss(Settings):
+class LossSettings(Settings):
     """The weights of the loss's terms other than distillation, and label smoothing."""
 
     ctc_weight: float = Field(0.3, gt=0, le=1)
@@ -70,7 +70,7 @@ class Loss(Settings):
     peak_first_weight: NonNegativeFloat = 0.0
 
 
-class Distill(Settings):
+class DistillSettings(Settings):
     """The settings of Delayed-KD, and of the cache of the teacher's outputs."""
 
     weight: NonNegativeFloat = 0.2
@@ -83,12 +83,12 @@ class Distill(Settings):
     cache_top_k: PositiveInt = 8
 
     @model_validator(mode="after")
-    def _ordered(self) -> Distill:
+    def _ordered(self) -> DistillSettings:
         check_tab(self.min_delay_ms, self.tab_ms)
         return self
 
 
-class OwnTeacher(Settings):
+class TeacherSettings(Settings):
     """How the teacher that we train differs from the student."""
 
     steps: PositiveInt | None = None
@@ -103,17 +103,17 @@ class StudentRecipe(RecipeFile):
 
     seed: NonNegativeInt = 0
     corpus: AsrCorpusName | None = None
-    data: Data = Data()
-    tokens: Tokens = Tokens()
+    data: DataSettings = DataSettings()
+    tokens: VocabularySettings = VocabularySettings()
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
-    streaming: Streaming = Streaming()
+    streaming: StreamingSettings = StreamingSettings()
     augment: StudentAugment = StudentAugment()
-    loss: Loss = Loss()
-    distill: Distill = Distill()
-    train: Train = Train()
-    teacher: OwnTeacher = OwnTeacher()
-    export: Export = Export()
+    loss: LossSettings = LossSettings()
+    distill: DistillSettings = DistillSettings()
+    train: TrainSettings = TrainSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    export: ExportSettings = ExportSettings()
     decoding: Decoding = Decoding()
     licences: list[str] = Field(default_factory=list)
 

@@ -26,9 +26,9 @@ from firstword.data.utterance import Utterance
 from firstword.runtime.networks import NetworkConfig
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.training import processes
-from firstword.training.checkpoints import Position
+from firstword.training.checkpoints import RunProgress
 from firstword.training.loop import WHOLE, Share, Trainer
-from firstword.training.recipe import Train
+from firstword.training.recipe import TrainSettings
 
 _STATISTICS_CLIPS = 200
 
@@ -70,7 +70,7 @@ class RecognitionTask:
         self._objective = Objective(self.network, recipe, tokenizer.tokens, streaming)
         self.objective: nn.Module = self._objective
 
-    def fit(self, name: str, settings: Train, out: Path) -> Position:
+    def fit(self, name: str, settings: TrainSettings, out: Path) -> RunProgress:
         """Train `network`, or carry on training it, with checkpoints and logs under `out`."""
         with shared_spelling(self.network.head, self._tokens):
             position = Trainer(name, self, settings, self._recipe.seed, out).run()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from firstword.asr.models.frontend import FRAME_SAMPLES, with_margins
 from firstword.asr.models.network import Network
-from firstword.asr.tokens import Characters, Pieces, Tokenizer
+from firstword.asr.tokens import CharacterTokenizer, PieceTokenizer, Tokenizer
 from firstword.asr.weights import load_network
 from firstword.runtime.networks import NetworkConfig
 from firstword.runtime.samples import Samples
@@ -33,9 +33,9 @@ class _Manifest(TeacherManifest):
 
 
 def save_teacher(folder: Path, network: Network, tokenizer: Tokenizer, curves: list[dict[str, Any]]) -> None:
-    kind: Any = "sentencepiece" if isinstance(tokenizer, Pieces) else "characters"
+    kind: Any = "sentencepiece" if isinstance(tokenizer, PieceTokenizer) else "characters"
     manifest = _Manifest(network=network.config, tokenizer=kind, tokens=tokenizer.tokens, curves=curves)
-    manifest.write(folder, network, {_PIECES: tokenizer.model} if isinstance(tokenizer, Pieces) else {})
+    manifest.write(folder, network, {_PIECES: tokenizer.model} if isinstance(tokenizer, PieceTokenizer) else {})
 
 
 class StoredTeacher:
@@ -47,9 +47,9 @@ class StoredTeacher:
     def __init__(self, folder: Path, device: torch.device) -> None:
         manifest = _Manifest.read(folder)
         self.tokenizer: Tokenizer = (
-            Characters(manifest.tokens)
+            CharacterTokenizer(manifest.tokens)
             if manifest.tokenizer == "characters"
-            else Pieces((folder / _PIECES).read_bytes())
+            else PieceTokenizer((folder / _PIECES).read_bytes())
         )
         self.curves = manifest.curves
         self._network = load_network(manifest.network, folder / WEIGHTS).to(device)

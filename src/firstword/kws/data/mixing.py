@@ -23,7 +23,7 @@ _LAST_WORD_END = SAMPLE_RATE // 6  # before the clip's end, which leaves time to
 _OVERLAP = SAMPLE_RATE // 100
 
 
-class Mix(Settings):
+class MixSettings(Settings):
     """A keyword recipe's `mix` section: how often each kind of training clip comes, relative to the others."""
 
     keyword: PositiveFloat = 0.34
@@ -86,7 +86,7 @@ class Mixer:
         speech: Speech,
         noise: Sequence[NDArray[np.float16]],
         window_samples: int,
-        mix: Mix,
+        mix: MixSettings,
         augment: ClipAugment,
     ) -> None:
         self.speech = speech

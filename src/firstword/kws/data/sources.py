@@ -17,7 +17,7 @@ from firstword.data.utterance import Utterance
 from firstword.kws.data.recordings import load_recordings
 from firstword.kws.data.split import Split
 from firstword.kws.data.words import Words, check_counts, protocol_clips, read_words
-from firstword.kws.recipe import KwsData
+from firstword.kws.recipe import KwsDataSettings
 from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
 
@@ -39,7 +39,7 @@ class Sources(NamedTuple):
 
 
 def read_splits(
-    sources: Sources, keywords: list[str], settings: KwsData
+    sources: Sources, keywords: list[str], settings: KwsDataSettings
 ) -> tuple[Split, Split, dict[Utterance, list[WordEnd]]]:
     """Read the training split, the validation split, and the negatives' alignments.
 

@@ -15,7 +15,7 @@ from firstword.export.rounding import as_int8
 from firstword.export.tracing import IR_VERSION, OPSET
 
 
-class Builder:
+class GraphBuilder:
     """An ONNX graph under construction, to which nodes are added one at a time.
 
     An input of a node is the name of a value; anything else becomes a constant.
@@ -26,9 +26,9 @@ class Builder:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
-    def branch(self) -> Builder:
+    def branch(self) -> GraphBuilder:
         """A builder for a subgraph, which can read this graph's values."""
-        return Builder(self._names)
+        return GraphBuilder(self._names)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node with one output, and return that output's name."""

@@ -23,7 +23,7 @@ from firstword.runtime import bundle
 from firstword.runtime.bundle import write_manifest
 from firstword.runtime.checksums import write_checksums
 from firstword.runtime.kws.spotter import Spotter
-from firstword.runtime.packed import HEAD, Part, SpotterName, write_packed
+from firstword.runtime.packed import HEAD, SpotterName, TensorPart, write_packed
 
 REFRACTORY_MS, FLUSH_MS = 500, 300
 
@@ -86,8 +86,8 @@ def _packed_tensors(student: Student) -> dict[str, Tensor]:
     for name, layer in layers.items():
         integers, scales = as_int8(layer.weight)
         bias = torch.zeros(len(scales)) if layer.bias is None else layer.bias.detach()
-        tensors |= {f"{name}.{Part.INTEGERS}": integers, f"{name}.{Part.SCALES}": scales[:, 0]}
-        tensors[f"{name}.{Part.BIAS}"] = bias
+        tensors |= {f"{name}.{TensorPart.INTEGERS}": integers, f"{name}.{TensorPart.SCALES}": scales[:, 0]}
+        tensors[f"{name}.{TensorPart.BIAS}"] = bias
     return tensors
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import torch
 
-from firstword.kws.export.builder import Builder
+from firstword.kws.export.builder import GraphBuilder
 from firstword.kws.models import logmel
 from firstword.kws.models.causal_cnn import (
     PATCH_BANDS,
@@ -42,7 +42,7 @@ class _Step(NamedTuple):
 
 def spotter_graph(student: Student) -> tuple[onnx.ModelProto, int]:
     """Build the ONNX graph of one step. Returns it with the size of one stream's state."""
-    graph = Builder()
+    graph = GraphBuilder()
     logs = _log_energies(graph)
     assert isinstance(student, ResidualStudent | PlainStudent)
     step = _residual(graph, student, logs) if isinstance(student, ResidualStudent) else _plain(graph, student, logs)
@@ -52,7 +52,7 @@ def spotter_graph(student: Student) -> tuple[onnx.ModelProto, int]:
     return graph.model(inputs, {"scores": [student.head.out_features], "state": [step.state_size]}), step.state_size
 
 
-def _log_energies(graph: Builder) -> str:
+def _log_energies(graph: GraphBuilder) -> str:
     """`LogMel` without its factor SPREAD, as (B * 2, 64).
 
     The Fourier transform is Cooley and Tukey's, in two stages of small products: sample 16 * n1 + n2 to bin
@@ -85,7 +85,7 @@ def _log_energies(graph: Builder) -> str:
     return graph.op("Log", graph.op("Gemm", value, triangles, np.full(BANDS, logmel.FLOOR)))
 
 
-def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
+def _residual(graph: GraphBuilder, student: ResidualStudent, logs: str) -> _Step:
     """Add a `ResidualStudent`'s step to the graph.
 
     The state has a row for each past step: every block's input, then the class probabilities.
@@ -119,7 +119,7 @@ def _residual(graph: Builder, student: ResidualStudent, logs: str) -> _Step:
     return _Step(graph.op("Gemm", now, SMOOTHING[2] * np.eye(classes), earlier), state, taps.numel())
 
 
-def _plain(graph: Builder, student: PlainStudent, logs: str) -> _Step:
+def _plain(graph: GraphBuilder, student: PlainStudent, logs: str) -> _Step:
     """Add a `PlainStudent`'s step to the graph.
 
     The state is flat: whether the step is odd, two steps' probabilities, and the inputs that each layer keeps.
@@ -149,7 +149,7 @@ def _plain(graph: Builder, student: PlainStudent, logs: str) -> _Step:
     return _Step(graph.op("Sum", *terms), state, sum(sizes))
 
 
-def _convolutions(graph: Builder, layers: list[CausalConv], frame: str, state: str) -> tuple[str, str]:
+def _convolutions(graph: GraphBuilder, layers: list[CausalConv], frame: str, state: str) -> tuple[str, str]:
     """The last layer's output, and the next state. Each layer keeps its past inputs end to end, the oldest first."""
     kept = []
     for layer, past in zip(layers, graph.split(state, list(map(_kept_size, layers))), strict=True):

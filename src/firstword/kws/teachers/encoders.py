@@ -40,7 +40,7 @@ class Encoder(nn.Module):
         return made[self.extractor.model_input_names[0]].to(self.model.device)
 
 
-class Whisper(Encoder):
+class WhisperEncoder(Encoder):
     """Whisper's encoder, run on the clip's own length and not padded to 30 s."""
 
     extractor_class = "WhisperFeatureExtractor"
@@ -59,8 +59,8 @@ class Whisper(Encoder):
         return model.layer_norm(frames)
 
 
-class Ast(Encoder):
-    """The Audio Spectrogram Transformer, run on the clip's own length and not padded to 10 s.
+class AstEncoder(Encoder):
+    """The Audio Spectrogram Transformer as a keyword teacher's encoder, run on a clip without padding to 10 s.
 
     The special tokens are dropped, and the patches averaged over frequency.
     """
@@ -81,7 +81,7 @@ class Ast(Encoder):
         return self.model.layernorm(tokens)[:, 2:].unflatten(1, (rows, -1)).mean(1)
 
 
-class Wav2Vec2(Encoder):
+class Wav2Vec2Encoder(Encoder):
     """A wav2vec 2.0 encoder, with its convolutional front end frozen and its own masking turned off."""
 
     extractor_class = "Wav2Vec2FeatureExtractor"
@@ -96,7 +96,11 @@ class Wav2Vec2(Encoder):
         return self.model(self.inputs(samples, WINDOW)).last_hidden_state
 
 
-_FAMILIES: dict[str, type[Encoder]] = {"audio-spectrogram-transformer": Ast, "whisper": Whisper, "wav2vec2": Wav2Vec2}
+_FAMILIES: dict[str, type[Encoder]] = {
+    "audio-spectrogram-transformer": AstEncoder,
+    "whisper": WhisperEncoder,
+    "wav2vec2": Wav2Vec2Encoder,
+}
 
 
 def pretrained_encoder(name: str) -> Encoder:
@@ -132,7 +136,7 @@ def blank_encoder(description: dict[str, Any]) -> Encoder:
     """Build the encoder that `describe_encoder` described, with random weights."""
     family = _FAMILIES[description["config"]["model_type"]]
     config = transformers.AutoConfig.for_model(**description["config"])
-    if family is Whisper:
+    if family is WhisperEncoder:
         config.decoder_layers = 0
     extractor = getattr(transformers, family.extractor_class).from_dict(description["extractor"])
     return family(transformers.AutoModel.from_config(config, **NO_OUTSIDE_CODE), extractor)

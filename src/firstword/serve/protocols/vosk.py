@@ -16,7 +16,7 @@ from firstword.runtime.events import Detection, Final, Partial
 from firstword.runtime.samples import check_rate
 from firstword.serve.channel import Channel
 from firstword.serve.connection import InputEnded, Service, check_read, favour
-from firstword.serve.pcm import Decoder, Format, split_header
+from firstword.serve.pcm import PcmDecoder, PcmFormat, split_header
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import Refusal
 
@@ -54,8 +54,8 @@ class VoskSession:
     def __init__(self, service: Service, socket: ServerConnection, lane: Lane) -> None:
         self._service, self._socket, self._lane = service, socket, lane
         self._config = _Config()
-        self._format: Format | None = None
-        self._decoder: Decoder | None = None
+        self._format: PcmFormat | None = None
+        self._decoder: PcmDecoder | None = None
         self._first_bytes = b""
         self._partial = self._no_partial = _dumps({"partial": ""})
         self._samples = 0
@@ -111,12 +111,12 @@ class VoskSession:
     async def _put(self, channel: Channel, data: bytes) -> None:
         if self._decoder is None:
             self._first_bytes += data
-            split = split_header(self._first_bytes, self._format or Format(int(self._config.sample_rate)))
+            split = split_header(self._first_bytes, self._format or PcmFormat(int(self._config.sample_rate)))
             if split is None:
                 return self._send(self._partial)
             self._format, data = split
             self._first_bytes = b""
-            self._decoder = Decoder(self._format)
+            self._decoder = PcmDecoder(self._format)
         samples = self._decoder.decode(data)
         self._samples += len(samples)
         await channel.put(samples, self._decoder.format.rate)

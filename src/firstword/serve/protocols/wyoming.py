@@ -22,7 +22,7 @@ from firstword.runtime.events import Final
 from firstword.runtime.kws.spotter import Spotter
 from firstword.serve.channel import Channel
 from firstword.serve.connection import InputEnded, Service, check_read, favour
-from firstword.serve.pcm import Decoder, Format
+from firstword.serve.pcm import PcmDecoder, PcmFormat
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import MAX_MESSAGE_BYTES, Refusal
 
@@ -112,7 +112,7 @@ class _Job:
         self._session = session
         self.exits = ExitStack()
         self._channels: list[Channel] = []
-        self._decoder: Decoder | None = None
+        self._decoder: PcmDecoder | None = None
         self._start_ms = 0.0
 
     def _open(self, lane: Lane) -> Channel:
@@ -120,9 +120,9 @@ class _Job:
         return self._channels[-1]
 
     async def put(self, audio: _Audio, data: bytes) -> None:
-        form = Format(audio.rate, audio.width, audio.channels)
+        form = PcmFormat(audio.rate, audio.width, audio.channels)
         if self._decoder is None:
-            self._decoder = Decoder(form)
+            self._decoder = PcmDecoder(form)
             self._start_ms = audio.timestamp or 0
         if form != self._decoder.format:
             raise Refusal("out-of-order", "the audio's format changed; send audio-stop, and start again")
@@ -275,7 +275,7 @@ class WyomingSession:
                 await job.put(audio, event.payload or b"")
             case "audio-start":
                 audio = _Audio.model_validate(event.data)
-                Decoder(Format(audio.rate, audio.width, audio.channels))
+                PcmDecoder(PcmFormat(audio.rate, audio.width, audio.channels))
                 self._abandon_job(event)
                 self._start()
             case "audio-stop":

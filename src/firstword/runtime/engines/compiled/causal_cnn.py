@@ -17,7 +17,7 @@ from firstword.runtime.engines.compiled.machine import ONE, ZERO, array_at, inli
 from firstword.runtime.engines.compiled.spectrum import BINS, HOP, WINDOW, MelBank, mel_bank, mel_energies
 from firstword.runtime.engines.compiled.vectors import LENGTH, broadcast, in_whole_vectors, load, multiply_add, store
 from firstword.runtime.networks import FAST_BLOCKS, StudentConfig
-from firstword.runtime.packed import HEAD, Packed, Part, SpotterName
+from firstword.runtime.packed import HEAD, Packed, SpotterName, TensorPart
 from firstword.runtime.samples import Floats
 
 STEP_FRAMES = 2  # the filterbank frames in a chunk
@@ -79,9 +79,9 @@ class Plain(NamedTuple):
 
 
 def _read_linears(packed: Packed, layers: Sequence[str], inputs: int, outputs: int) -> Linears:
-    integers = [packed.tensor(f"{layer}.{Part.INTEGERS}", outputs, inputs, dtype=np.int8).T for layer in layers]
-    scales = [packed.tensor(f"{layer}.{Part.SCALES}", outputs) for layer in layers]
-    bias = [packed.tensor(f"{layer}.{Part.BIAS}", outputs) for layer in layers]
+    integers = [packed.tensor(f"{layer}.{TensorPart.INTEGERS}", outputs, inputs, dtype=np.int8).T for layer in layers]
+    scales = [packed.tensor(f"{layer}.{TensorPart.SCALES}", outputs) for layer in layers]
+    bias = [packed.tensor(f"{layer}.{TensorPart.BIAS}", outputs) for layer in layers]
     return Linears._make(pad_rows(np.stack(each), in_whole_vectors(outputs)) for each in (integers, scales, bias))
 
 

@@ -33,7 +33,7 @@ from firstword.runtime.engines.compiled.vectors import (
     store,
     total,
 )
-from firstword.runtime.engines.compiled.weights import Attention, Convolution, FeedForward, Sizes, Weights
+from firstword.runtime.engines.compiled.weights import Attention, Convolution, FeedForward, KernelSizes, Weights
 from firstword.runtime.packed import GROUP
 from firstword.runtime.samples import Floats
 
@@ -53,7 +53,7 @@ class StreamCache(NamedTuple):
     """(blocks, history + window, padded width)"""
 
 
-def empty_cache(sizes: Sizes) -> StreamCache:
+def empty_cache(sizes: KernelSizes) -> StreamCache:
     slots = sizes.blocks, sizes.heads, 2, sizes.left + sizes.window
     convolution = zeros(sizes.blocks, sizes.history + sizes.window, padded(sizes.width))
     return StreamCache(zeros(*slots, sizes.padded_head_size, dtype=np.int8), zeros(*slots), convolution)
@@ -85,7 +85,7 @@ class Work(NamedTuple):
     """Only for its shapes."""
 
 
-def empty_work(sizes: Sizes, windows: int, weight_bits: int) -> Work:
+def empty_work(sizes: KernelSizes, windows: int, weight_bits: int) -> Work:
     rows, width = windows * sizes.window, padded(sizes.width)
     activations = Activations(
         zeros(rows, width),
@@ -170,7 +170,7 @@ def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], 
 
 
 @inner
-def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, sizes: Sizes, work: Work) -> None:
+def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, sizes: KernelSizes, work: Work) -> None:
     """Run one head, from the projected frames in `wide` to `narrow`. Its positions stay in the nearest cache."""
     mixed, projected, like = work.shared.narrow, work.shared.wide, work.like
     window = sizes.window
@@ -212,7 +212,7 @@ def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, s
 
 @inner
 def _attention(
-    frames: Floats, layer: Attention, block: int, pointers: StreamPointers, sizes: Sizes, work: Work
+    frames: Floats, layer: Attention, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work
 ) -> None:
     shared, sums = work.shared, work.sums[: len(frames)]
     _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
@@ -225,7 +225,7 @@ def _attention(
 
 
 @inner
-def _depthwise(layer: Convolution, block: int, pointers: StreamPointers, sizes: Sizes, work: Work) -> None:
+def _depthwise(layer: Convolution, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work) -> None:
     """From the expanded frames in `wide` to `narrow`: the gate, the convolution over time, its norm and SiLU."""
     mixed, expanded = work.shared.narrow, work.shared.wide
     width = sizes.width
@@ -262,7 +262,7 @@ def _depthwise(layer: Convolution, block: int, pointers: StreamPointers, sizes: 
 
 @inner
 def _convolution(
-    frames: Floats, layer: Convolution, block: int, pointers: StreamPointers, sizes: Sizes, work: Work
+    frames: Floats, layer: Convolution, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work
 ) -> None:
     shared, sums = work.shared, work.sums[: len(frames)]
     _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)

@@ -20,7 +20,7 @@ from firstword.runtime.engines.compiled.fronts import ConvertedFront, FrontEnd, 
 from firstword.runtime.engines.compiled.machine import zeros
 from firstword.runtime.engines.compiled.product import padded
 from firstword.runtime.engines.compiled.team import new_team
-from firstword.runtime.engines.compiled.weights import Sizes, read_weights
+from firstword.runtime.engines.compiled.weights import KernelSizes, read_weights
 from firstword.runtime.packed import open_packed
 from firstword.runtime.samples import Floats
 
@@ -32,7 +32,7 @@ _TEAM_WEIGHTS = 2**24  # with fewer for each thread of a team, waking it takes l
 class _StreamState:
     """One stream's state: its Conformer cache, its front end's state, and how many frames it has had."""
 
-    def __init__(self, sizes: Sizes, front_shape: tuple[int, ...]) -> None:
+    def __init__(self, sizes: KernelSizes, front_shape: tuple[int, ...]) -> None:
         self.front = zeros(*front_shape)
         self.frames = 0
         self.arrays = *empty_cache(sizes), self.front

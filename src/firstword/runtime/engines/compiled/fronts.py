@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from firstword.runtime import bundle
 from firstword.runtime.engines.compiled.filterbank import KEPT_SHAPE, empty_front_work, read_front, run_front
-from firstword.runtime.engines.compiled.weights import Sizes
+from firstword.runtime.engines.compiled.weights import KernelSizes
 from firstword.runtime.packed import Packed
 from firstword.runtime.samples import Floats
 
@@ -31,7 +31,7 @@ class StudentFront:
 
     state_shape: tuple[int, ...] = KEPT_SHAPE
 
-    def __init__(self, packed: Packed, manifest: bundle.AsrManifest, sizes: Sizes, windows: int) -> None:
+    def __init__(self, packed: Packed, manifest: bundle.AsrManifest, sizes: KernelSizes, windows: int) -> None:
         channels = manifest.network.encoder.subsampling_channels
         self._front = read_front(packed, channels, sizes.width)
         self._chunk = sizes.chunk
@@ -46,7 +46,7 @@ class StudentFront:
 class ConvertedFront:
     """A converted model's front end. It is a small share of the step, so it stays an ONNX graph."""
 
-    def __init__(self, folder: Path, manifest: bundle.AsrManifest, sizes: Sizes) -> None:
+    def __init__(self, folder: Path, manifest: bundle.AsrManifest, sizes: KernelSizes) -> None:
         self._graph = bundle.open_graph(folder / bundle.FRONT, threads=1)
         self._sizes = sizes
         self.state_shape = tuple({state.name: state.shape for state in manifest.states}[bundle.STATISTICS])

@@ -13,7 +13,7 @@ from firstword.runtime.engines.compiled.machine import INSTRUCTIONS, inner, kern
 from firstword.runtime.engines.compiled.team import Team, share_of, take_share
 from firstword.runtime.engines.compiled.tiles import EACH_BYTE, PANEL, group_adder
 from firstword.runtime.engines.compiled.vectors import LENGTH, broadcast, load, multiply_add, store
-from firstword.runtime.packed import GROUP, ZERO_POINT, Packed, Part
+from firstword.runtime.packed import GROUP, ZERO_POINT, Packed, TensorPart
 from firstword.runtime.samples import Floats
 
 _LANES, _TILE_COLUMNS = INSTRUCTIONS.lanes, INSTRUCTIONS.lanes * INSTRUCTIONS.tile_vectors
@@ -55,11 +55,11 @@ def read_matrices(packed: Packed, layers: Sequence[str], inputs: int, outputs: i
         return tensor.reshape(panels, PANEL, *tensor.shape[1:])
 
     for block, layer in enumerate(layers):
-        integers = packed.tensor(f"{layer}.{Part.INTEGERS}", outputs, groups, GROUP, dtype=np.uint8)
+        integers = packed.tensor(f"{layer}.{TensorPart.INTEGERS}", outputs, groups, GROUP, dtype=np.uint8)
         if not _arrange(by_panel(integers, ZERO_POINT).view(np.uint32), matrices.integers, block, scratch):
             raise ValueError(f"{layer} has weights of more than {packed.weight_bits} bits")
-        matrices.scales[block] = by_panel(packed.tensor(f"{layer}.{Part.SCALES}", outputs, groups)).swapaxes(1, 2)
-        matrices.bias[block] = by_panel(packed.tensor(f"{layer}.{Part.BIAS}", outputs))
+        matrices.scales[block] = by_panel(packed.tensor(f"{layer}.{TensorPart.SCALES}", outputs, groups)).swapaxes(1, 2)
+        matrices.bias[block] = by_panel(packed.tensor(f"{layer}.{TensorPart.BIAS}", outputs))
     return matrices
 
 

@@ -10,12 +10,15 @@ from firstword.runtime.bundle import AsrManifest
 from firstword.runtime.engines.compiled.machine import pad_rows, zeros
 from firstword.runtime.engines.compiled.product import Matrices, padded, read_matrices
 from firstword.runtime.engines.compiled.vectors import in_whole_vectors
-from firstword.runtime.packed import HEAD, BlockName, Packed, Part
+from firstword.runtime.packed import HEAD, BlockName, Packed, TensorPart
 from firstword.runtime.samples import Floats
 
 
-class Sizes(NamedTuple):
-    """A streaming Conformer's dimensions. The last four count frames; a window is a chunk and its look-ahead."""
+class KernelSizes(NamedTuple):
+    """A streaming Conformer's dimensions as plain integers, which the compiled kernels can take.
+
+    The last four count frames.
+    """
 
     blocks: int
     width: int
@@ -72,7 +75,7 @@ class Convolution(NamedTuple):
 class Weights(NamedTuple):
     """All the weights of a Conformer's blocks and CTC head."""
 
-    sizes: Sizes
+    sizes: KernelSizes
     before: FeedForward
     attention: Attention
     convolution: Convolution
@@ -81,10 +84,10 @@ class Weights(NamedTuple):
     head: Matrices
 
 
-def _sizes(manifest: AsrManifest) -> Sizes:
+def _sizes(manifest: AsrManifest) -> KernelSizes:
     encoder, timing = manifest.network.encoder, manifest.timing
     chunk = timing.chunk_ms // timing.frame_ms
-    sizes = Sizes(
+    sizes = KernelSizes(
         blocks=encoder.blocks,
         width=encoder.width,
         heads=encoder.heads,
@@ -110,7 +113,7 @@ def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
         return np.stack([packed.tensor(name.of(block), *shape) for block in blocks])
 
     def norm(name: BlockName) -> Floats:
-        parts = Part.WEIGHT, Part.BIAS
+        parts = TensorPart.WEIGHT, TensorPart.BIAS
         rows = [[packed.tensor(f"{name.of(block)}.{part}", width) for part in parts] for block in blocks]
         return pad_rows(np.array(rows), width)
 
