@@ -65,7 +65,7 @@ class Batches(Dataset[list[Batch]]):
         self._sizes = {part: len(range(part, clips, share.parts)) for part in share.own if part < clips}
 
     def __getitem__(self, index: int) -> list[Batch]:
-        return [self._mix_part(size, [index, part] if part else [index]) for part, size in self._sizes.items()]
+        return [self._mix_part(size, [index, part]) for part, size in self._sizes.items()]
 
     def _mix_part(self, size: int, key: list[int]) -> Batch:
         rng = np.random.default_rng([*self._seed, *key])

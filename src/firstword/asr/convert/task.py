@@ -91,7 +91,7 @@ class ConversionTask:
                 members = [plan[(index * batch_size + member) % len(plan)] for member in range(batch_size)]
                 parts = []
                 for part in share.own:
-                    rng = np.random.default_rng([*self._seed, current, index, *([part] if part else [])])
+                    rng = np.random.default_rng([*self._seed, current, index, part])
                     excerpts = [self._excerpt(spans, rng, left_out) for spans in members[part :: share.parts]]
                     if columns := list(zip(*filter(None, excerpts), strict=True)):
                         parts.append(Excerpts(*(torch.from_numpy(np.stack(column)) for column in columns)))

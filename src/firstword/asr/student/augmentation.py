@@ -85,9 +85,9 @@ class Pacing(NamedTuple):
 def vary_samples(samples: Samples, pacing: Pacing, augment: StudentAugment, rng: np.random.Generator) -> Samples:
     """The clip at another level, with silence around it and perhaps hiss."""
     gain = np.float32(10 ** (rng.uniform(-1, 1) * augment.gain_db / 20))
-    if augment.quiet_share and rng.random() < augment.quiet_share:
+    if rng.random() < augment.quiet_share:
         gain *= np.float32(10 ** (rng.random() * _QUIETEST_DB / 20))
-    if augment.telephone_share and rng.random() < augment.telephone_share:
+    if rng.random() < augment.telephone_share:
         samples = by_telephone(samples)
     tail = pacing.tail_frames * FRAME_SAMPLES
     if augment.trim_tail_ms:  # TrimTail (arXiv 2211.00522). Silence after the cut would give the lost time back.

@@ -150,10 +150,9 @@ class Examples(Dataset[tuple[Draw, list[T]]], Generic[T]):
     def __getitem__(self, draw: Draw) -> tuple[Draw, list[T]]:
         seed = [self._seed, draw.epoch, draw.batch]
         finished = []
-        first_rng = np.random.default_rng(seed)
-        pacing = Pacing.draw(self._augment, first_rng)
+        pacing = Pacing.draw(self._augment, np.random.default_rng(seed))
         for part in self._share.own:
-            rng = np.random.default_rng([*seed, part]) if part else first_rng
+            rng = np.random.default_rng([*seed, 1 + part])  # to NumPy, a seed's last 0 is the same as none
             members = draw.members[part :: self._share.parts]
             finished.append(self._finish([self._example(member, pacing, rng) for member in members]))
         return draw, finished
