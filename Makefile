@@ -12,7 +12,7 @@ test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-arm: .venv/dev .venv/arm/python
-	FIRSTWORD_TEST_ARM=$(CURDIR)/.venv/arm/python $(BIN)/pytest tests/runtime/test_instructions.py -k emulated
+	FIRSTWORD_TEST_ARM=$(CURDIR)/.venv/arm/python $(BIN)/pytest tests/runtime/engines/test_instructions.py -k emulated
 
 .venv/arm/python: | .venv/dev
 	rm -rf $(@D) && mkdir $(@D) && tests/arm_python.sh $(@D)

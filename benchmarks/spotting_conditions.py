@@ -45,22 +45,23 @@ def tinny(samples: np.ndarray) -> np.ndarray:
     return band(400, 7500)(samples + 3 * signal.lfilter(*signal.iirpeak(2500, 2, fs=16000), samples))
 
 
-CONDITIONS: dict[str, Change] = {
-    "unchanged": lambda samples: samples,
-    "20 dB quieter": lambda samples: samples / 10,
-    "20 dB louder, clipped": lambda samples: samples * 10,
-    "telephone band": band(300, 3400),
-    "tinny microphone": tinny,
-    "living room, 2 m, RT60 0.4 s": room([5, 4, 2.6], 0.4, 2),
-    "hall, 4 m, RT60 0.8 s": room([9, 7, 3.5], 0.8, 4),
-}
+def conditions() -> dict[str, Change]:
+    return {
+        "unchanged": lambda samples: samples,
+        "20 dB quieter": lambda samples: samples / 10,
+        "20 dB louder, clipped": lambda samples: samples * 10,
+        "telephone band": band(300, 3400),
+        "tinny microphone": tinny,
+        "living room, 2 m, RT60 0.4 s": room([5, 4, 2.6], 0.4, 2),
+        "hall, 4 m, RT60 0.8 s": room([9, 7, 3.5], 0.8, 4),
+    }
 
 
 def main(model: str, recordings: Path, noise: Path) -> None:
     spotter = firstword.load(model)
     words = load_recordings(read_words(recordings, "test", spotter.keywords).clips, spotter.keywords, "test")
     plan = StreamPlan(words, spotter.keywords, {}, Split([], [], {}, read_negatives([noise], "test")).noises, (10, 10))
-    for name, change in CONDITIONS.items():
+    for name, change in conditions().items():
         as_recorded = ((change(scene.samples).clip(-1, 0.9999) * 32768).round().astype(np.int16) for scene in plan)
         run = StreamRun(spotter, (scene._replace(samples=pcm) for scene, pcm in zip(plan, as_recorded, strict=True)))
         tally, said = run.truth.tally(run.detections), len(run.truth.keywords)

@@ -4,7 +4,7 @@ import av
 import numpy as np
 import soundfile
 
-DEGRADED = ("8 bits", "16 bits, 8 kHz", "mu-law", "very quiet")
+DEGRADED = ("8 bits", "16 bits, 8 kHz", "mu-law", "very quiet", "clipped")
 """They take a model that was trained for them, which the demo's is not."""
 ENCODED = {
     "8 bits.wav": ("pcm_u8", 16000),
@@ -34,19 +34,25 @@ def encode(path, samples, codec, rate):
             container.mux([*video.encode(av.VideoFrame(16, 16, "yuv420p")), *video.encode(None)])
 
 
-def write_kinds(folder, samples):
-    for name, form in ENCODED.items():
-        encode(folder / name, samples, *form)
-    soundfile.write(folder / "vorbis.ogg", samples, 16000)
-    for name, changed in {
+def edited(samples):
+    """What the plain WAV files hold, by their names."""
+    return {
         "one silent channel": np.stack([0 * samples, samples], 1),
         "eight channels": np.stack([samples] * 8, 1),
         "very quiet": samples / 40,
         "clipped": (3 * samples).clip(-1, 1),
         "offset": 0.8 * samples + 0.15,
-    }.items():
+        "of no stated length": samples,
+    }
+
+
+def write_kinds(folder, samples):
+    for name, form in ENCODED.items():
+        encode(folder / name, samples, *form)
+    soundfile.write(folder / "vorbis.ogg", samples, 16000)
+    for name, changed in edited(samples).items():
         soundfile.write(folder / f"{name}.wav", changed, 16000)
-    piped = bytearray((folder / "clipped.wav").read_bytes())
+    piped = bytearray((folder / "of no stated length.wav").read_bytes())
     piped[4:8] = piped[40:44] = b"\xff" * 4
     (folder / "of no stated length.wav").write_bytes(piped)
     return sorted(folder.iterdir())

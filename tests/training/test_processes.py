@@ -28,15 +28,16 @@ ONE_RANK_HAS_ONLY_BAD_CLIPS = """
 import sys
 from pathlib import Path
 import safetensors.torch
-from firstword import processes
-from firstword.pipeline.job import Job
-from firstword.training import asr, batches, loop
-from firstword.training.recipe_files import load_recipe
+from firstword.asr.job import AsrJob
+from firstword.asr.recipe_files import load_recipe
+from firstword.asr.student import batches
+from firstword.asr.student.task import RecognitionTask
+from firstword.training import loop, processes
 
 audio, out, *settings = sys.argv[1:]
 recipe, rank = load_recipe("tiny", settings, steps=9), processes.state().process_index
-job = Job.read(recipe, [Path(audio)], Path(audio), Path(out), has_teacher=False)
-task = asr.RecognitionTask(recipe, job.corpus.train, job.valid, job.learn_tokens())
+job = AsrJob.read(recipe, [Path(audio)], Path(audio), Path(out), has_teacher=False)
+task = RecognitionTask(recipe, job.corpus.train, job.valid, job.learn_tokens())
 if rank:
     batches.Labeller.row = lambda *_: batches.TOO_SHORT
     task.left_out.total = 100  # or in time it would have met most of the seven, and stop the run

@@ -75,7 +75,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 def test_a_long_depthwise_kernel_in_bfloat16_does_not_hang_at_any_width():
     code = """
 import itertools, torch
-from firstword.models.conformer import Depthwise
+from firstword.depthwise import Depthwise
 torch.set_num_threads(2)
 for width, batch, frames in itertools.product([16, 32, 96, 144, 160], [1, 2, 3, 7], [8, 56, 104]):
     with torch.autocast("cpu"):

@@ -98,6 +98,7 @@ def test_an_hour_without_a_pause_keeps_its_ears_its_clock_and_its_size(model, cl
     for index in range(59):
         if index in (1, 58):
             gc.collect()
+            sys._clear_type_cache()
             sizes.append((state_bytes(model), sys.getallocatedblocks()))
         assert len(finals(stream.accept(minute))) >= 5
     last = words_of(stream.accept(phrase) + stream.finish())[-len(utterance.text.split()) :]

@@ -47,16 +47,16 @@ def operands(bits):
 def products(bits, scratch):
     """For each count of rows, as that decides the tiles."""
     from firstword.runtime.engines.compiled import product
-    from firstword.runtime.engines.compiled.machine import zeros
+    from firstword.runtime.engines.compiled.machine import ZERO, zeros
     from firstword.runtime.engines.compiled.team import new_team
     from firstword.runtime.engines.compiled.tiles import PANEL
 
     @numba.njit
     def multiply(frames, quantised, matrices, sums, out, team):
         for row in range(len(frames)):
-            product.quantise(frames[row], quantised, row, product.ONLY, len(quantised.scales))
+            product.quantise(frames[row], quantised, row, ZERO, len(quantised.scales))
         quantised.scales[:] = 1  # not a float away from it
-        product.multiply(quantised, matrices, product.ONLY, sums, out, 0.0, team)
+        product.multiply(quantised, matrices, ZERO, sums, out, 0.0, team)
 
     inputs, weights = operands(bits)
     tensors = {

@@ -115,6 +115,7 @@ def test_recall_state_and_memory_hold_over_500_keywords_and_hours_of_gaps(spotte
         position += 4800
         if index in (20, 499):
             gc.collect()
+            sys._clear_type_cache()  # it holds up to 4,096 of the attribute names that Numba looks up
             sizes.append((state_bytes(spotter), sys.getallocatedblocks()))
     assert position // 320 > 90_000
     assert sizes[1][0] == sizes[0][0]
