@@ -37,8 +37,8 @@ def training_curves(curves: Curves, loss: str, error: str, x: str = "step") -> s
         xlabel="minutes of training" if x == "minutes" else x, ylabel=error, ylim=(0, 1.06 * errors.get_ylim()[1])
     )
     errors.yaxis.set_major_formatter(PercentFormatter(1))
-    for axes in losses, errors:
-        axes.legend(frameon=False, fontsize=8)
+    losses.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))  # the curves fill the axes
+    errors.legend(frameon=False, fontsize=8)
     return embedded(figure)
 
 

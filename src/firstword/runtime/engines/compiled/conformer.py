@@ -12,7 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstword.runtime.engines.compiled.elementwise import exponentials, gated, layer_norm, to_int8
-from firstword.runtime.engines.compiled.machine import ONE, ZERO, array_at, inlined, inner, kernel, zeros
+from firstword.runtime.engines.compiled.machine import (
+    ONE,
+    ZERO,
+    array_at,
+    inlined,
+    inner,
+    kernel,
+    part_of_caller,
+    zeros,
+)
 from firstword.runtime.engines.compiled.product import (
     Quantised,
     empty_quantised,
@@ -210,7 +219,7 @@ def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, s
                 out[i] = work.head[2, i]
 
 
-@inner
+@part_of_caller
 def _attention(
     frames: Floats, layer: Attention, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work
 ) -> None:
@@ -260,7 +269,7 @@ def _depthwise(layer: Convolution, block: int, pointers: StreamPointers, sizes: 
                 store(mixed[row], at, gated(load(mixed[row], at), load(mixed[row], at)))
 
 
-@inner
+@part_of_caller
 def _convolution(
     frames: Floats, layer: Convolution, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work
 ) -> None:
@@ -273,7 +282,7 @@ def _convolution(
     multiply(shared.inputs, layer.output, block, sums, frames, 1.0, work.team)
 
 
-@inner
+@part_of_caller
 def _head(frames: Floats, weights: Weights, work: Work, log_probs: Floats, encoded: Floats) -> None:
     sizes = weights.sizes
     rows = len(encoded)

@@ -49,6 +49,11 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+def part_of_caller(function: F) -> F:
+    """Compiles a large function as part of its one caller: by itself, it would cost a second or two more."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def kernel(function: F) -> F:
     """Compiles a function that Python calls. Other threads run meanwhile, and its code is kept between processes."""
     function.__qualname__ += f"_{_CACHE_KEY}"
