@@ -23,12 +23,14 @@ def test_each_kind_of_file_gives_the_clean_ones_words_in_the_runtime_and_in_trai
 
 
 def test_each_kind_of_file_decodes_to_the_samples_that_it_was_given(clips, tmp_path):
-    """Plain WAV files to their last bit. A codec may delay the sound and change it a little, so those by correlation."""
+    """Plain WAV files to their last bit. A codec may delay and change the sound, so those by correlation."""
     samples = clips[0][1]
     for file in write_kinds(tmp_path, samples):
         decoded = load_audio(file)
         if (written := edited(samples).get(file.stem)) is not None:
-            np.testing.assert_allclose(decoded, written.reshape(len(samples), -1).mean(1), atol=2**-15, err_msg=file.name)
+            np.testing.assert_allclose(
+                decoded, written.reshape(len(samples), -1).mean(1), atol=2**-15, err_msg=file.name
+            )
         assert 0 <= len(decoded) - len(samples) + 2 < 1200, file.name
         lags = np.fft.irfft(np.fft.rfft(decoded - decoded.mean(), 2**18) * np.fft.rfft(samples, 2**18).conj())
         assert lags[:1200].max() / (decoded.std() * samples.std() * len(samples)) > 0.85, file.name
