@@ -106,8 +106,9 @@ def test_a_run_that_diverges_stops_with_its_weights_unharmed(tmp_path):
 
 @pytest.mark.parametrize("optimizer", ["muon", "adamw"])
 def test_training_lowers_the_loss_and_takes_a_gpu_if_there_is_one(corpus, tmp_path, optimizer):
-    recipe = load_recipe("tiny", [*MINIATURE, f"train.optimizer={optimizer}", "train.precision=auto"], steps=30)
+    recipe = load_recipe("tiny", [*MINIATURE, f"train.optimizer={optimizer}", "train.precision=auto"], steps=100)
     job = AsrJob.read(recipe, [corpus], None, tmp_path, has_teacher=False)
     position = RecognitionTask(recipe, job.corpus.train, job.valid, job.learn_tokens()).fit("a", recipe.train, tmp_path)
     assert position.hardware.startswith("cuda") == torch.cuda.is_available()
-    assert position.curves[-1]["loss"] < 0.7 * position.curves[0]["loss"]
+    losses = torch.tensor([point["loss"] for point in position.curves])  # one batch each, so too noisy by themselves
+    assert losses[-20:].mean() < 0.7 * losses[:5].mean()
