@@ -11,8 +11,10 @@ from types import SimpleNamespace
 import huggingface_hub
 import numpy as np
 import pytest
+import soundfile
 from helpers import (
     as_options,
+    noise,
     play,
     run_firstword,
     text_of,
@@ -194,14 +196,35 @@ def parakeet(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tdt(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hub") / "tdt"
+    save_parakeet(folder, head="TDT")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def conversion(parakeet, tmp_path_factory):
     """(run folder, the command's arguments): the random Parakeet, converted on untranscribed audio."""
-    folder = tmp_path_factory.mktemp("conversion")
+    return convert_miniature(parakeet, tmp_path_factory.mktemp("conversion"))
+
+
+@pytest.fixture(scope="session")
+def tdt_conversion(tdt, tmp_path_factory):
+    """As `conversion`, of the random transducer, with revision and measured rooms."""
+    folder = tmp_path_factory.mktemp("tdt_conversion")
+    (folder / "rooms").mkdir()
+    soundfile.write(folder / "rooms/hall.wav", noise(4000) * np.exp(-np.arange(4000) / 500), 16000)
+    revising = as_options(["streaming.lookahead_ms=320", "streaming.revise=true", "train.learning_rate=1e-4"])
+    return convert_miniature(tdt, folder, "--rooms", folder / "rooms", *revising)
+
+
+def convert_miniature(parakeet, folder, *options):
     audio = write_folder(folder / "audio", transcripts=False)
     arguments = [
         *("distill", "asr", "--recipe", "convert", "--teacher", parakeet, "--train", audio, "--steps", 6),
         *("--noise", write_folder(folder / "noise", 1, transcripts=False), "--out", folder / "run"),
         *as_options([*MINIATURE, "export.float32=true"]),
+        *options,
     ]
     done = run_firstword(*arguments, text=True)
     assert done.returncode == 0, done.stderr

@@ -121,6 +121,13 @@ def play(model, samples, block=None, sample_rate=16000, **options):
     return [e for start in starts for e in stream.accept(samples[start : start + block], sample_rate)] + stream.finish()
 
 
+def hear_frame(transcript, log_probs, now_s, encoded=None):
+    """Take a transcript and its CTC search past one frame, as a stream does."""
+    likeliest = int(log_probs.argmax())
+    transcript._search.advance(transcript.frames, log_probs, likeliest)
+    return transcript.advance(likeliest != 0, now_s, encoded)
+
+
 def finals(events):
     return [event for event in events if isinstance(event, Final)]
 

@@ -12,7 +12,7 @@ from parakeets import masked
 from skips import NO_BASE_WEIGHTS, NO_EN
 
 import firstword
-from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.stored_adapters import converted_network, read_adapters
 from firstword.asr.evaluation.scoring import word_errors
 from firstword.asr.export.bundle import write_bundle
@@ -71,7 +71,7 @@ def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path):
     if not (weights := try_to_load_from_cache(base.repo, "model.safetensors", revision=base.revision)):
         pytest.skip(NO_BASE_WEIGHTS)
     adapters = read_adapters(en.folder / bundle.ADAPTERS)
-    network = converted_network(ParakeetTeacher(str(Path(weights).parent)).network, Chunking(2, 64, 2), 32, adapters)
+    network = converted_network(open_checkpoint(str(Path(weights).parent)).network, Chunking(2, 64, 2), 32, adapters)
     audio = np.concatenate([samples for _, samples, _ in sentences])[: 200 * 2560]
     write_bundle(tmp_path, network, en.manifest, float32=True)
     exact = firstword.load(tmp_path, precision="float32").engine.run_clips(audio[None])[0][0]

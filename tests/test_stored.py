@@ -15,7 +15,7 @@ from helpers import invoke, noise
 
 import firstword
 from firstword import FirstwordError
-from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.rebuild import rebuild
 from firstword.asr.convert.recipe import ConvertExportSettings
 from firstword.asr.export.bundle import write_rechunked
@@ -85,7 +85,7 @@ def test_adapters_and_their_base_weights_build_the_same_model_again(tmp_path):
 
 
 def test_a_parakeet_keeps_its_fingerprint_and_its_outputs():
-    teacher, converted = ParakeetTeacher(str(STORED / "0.4.0/parakeet")), read_manifest(STORED / "0.4.0/converted")
+    teacher, converted = open_checkpoint(str(STORED / "0.4.0/parakeet")), read_manifest(STORED / "0.4.0/converted")
     assert teacher.fingerprint == EXPECTED["parakeet fingerprint"] == converted.made["teacher"]["fingerprint"]
     np.testing.assert_allclose(teacher.log_probs(AUDIO), EXPECTED["parakeet"], atol=1e-3)
 
@@ -101,7 +101,7 @@ def test_a_new_setting_changes_a_fingerprint_only_where_it_is_used(monkeypatch):
     monkeypatch.setattr("firstword.asr.convert.families.parakeet.ParakeetConfig", Parakeet)
     for value in 0, 1:
         monkeypatch.setattr("firstword.asr.convert.families.parakeet.EncoderConfig", partial(Encoder, new=value))
-        fingerprint = ParakeetTeacher(str(STORED / "0.4.0/parakeet")).fingerprint
+        fingerprint = open_checkpoint(str(STORED / "0.4.0/parakeet")).fingerprint
         assert (fingerprint == EXPECTED["parakeet fingerprint"]) == (value == 0)
 
 

@@ -27,6 +27,9 @@ def distill_asr(
     steps: Steps = None,
     changes: Changes = None,
     noise: Noise = None,
+    rooms: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Measured impulse responses, for a conversion. May repeat.")
+    ] = None,
     alignments: Alignments = None,
     as_json: Json = False,
 ) -> None:
@@ -44,15 +47,21 @@ def distill_asr(
     if isinstance(settings, StudentRecipe):
         from firstword.asr.student.run import distill
 
-        if noise:
-            raise FirstwordError(f"--noise applies only to a conversion, and recipe {recipe} trains a new student")
+        if given := "--noise" if noise else "--rooms" if rooms else None:
+            raise FirstwordError(f"{given} applies only to a conversion, and recipe {recipe} trains a new student")
         job = AsrJob.read(settings, train, valid, out, has_teacher=bool(teacher or init))
         results = distill(job, teacher, alignments, init=init)
     else:
+        from firstword.asr.convert.families import family_of
         from firstword.asr.convert.run import convert
+        from firstword.training.recipe_files import read_recipe
 
         refuse("a conversion", init=init)
         if not teacher:
-            raise FirstwordError(f"recipe {recipe} converts a model: name it, as in --teacher nvidia/parakeet-ctc-0.6b")
-        results = convert(AsrJob.read(settings, train, valid, out, has_teacher=True), teacher, noise or (), alignments)
+            raise FirstwordError(
+                f"recipe {recipe} converts a model: name it, as in --teacher nvidia/parakeet-tdt-0.6b-v3"
+            )
+        settings = read_recipe(type(settings), recipe, changes or (), steps, family_of(teacher).recipe_defaults)
+        conversion = AsrJob.read(settings, train, valid, out, has_teacher=True)
+        results = convert(conversion, teacher, noise or (), alignments, rooms or ())
     print_run(out, results, as_json)

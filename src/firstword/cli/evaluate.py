@@ -16,6 +16,9 @@ def evaluate(
     alignments: Alignments = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     teacher: Annotated[str | None, Option(help="Score this teacher too. A report finds the run's own.")] = None,
+    language: Annotated[
+        str | None, Option(metavar="CODE", help="Hold the model to it, and score with Whisper's normaliser for it.")
+    ] = None,
     negatives: Negatives = None,
     noise: Noise = None,
     snr: Annotated[
@@ -33,12 +36,12 @@ def evaluate(
     if isinstance(loaded, Spotter):
         from firstword.kws.evaluation.run import evaluate_spotter
 
-        refuse("a keyword spotter", alignments=alignments, teacher=teacher)
+        refuse("a keyword spotter", alignments=alignments, teacher=teacher, language=language)
         spotted = evaluate_spotter(loaded, data, negatives or (), noise or (), snr, threshold, report)
         return print_json(spotted.summary()) if as_json else print_kws_results(spotted)
 
     from firstword.asr.evaluation.run import evaluate_corpus
 
     refuse("a recogniser", negatives=negatives, noise=noise, snr=snr, threshold=threshold)
-    results = evaluate_corpus(loaded, data, alignments, teacher, report)
+    results = evaluate_corpus(loaded, data, alignments, teacher, report, language)
     return print_json(results.summary()) if as_json else print_results(results)

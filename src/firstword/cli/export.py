@@ -17,7 +17,7 @@ def export(
     """Write a bundle's first pass for another runtime."""
     from firstword.asr.student.sherpa import export_sherpa
 
-    chunk, left, _ = export_sherpa(source_folder(model), out)
+    chunk, left, *_ = export_sherpa(source_folder(model), out)
     print(
         f"Load it in {to} with:\n"
         f"OnlineRecognizer.from_wenet_ctc(tokens={str(out / 'tokens.txt')!r}, model={str(out / 'model.int8.onnx')!r}, "

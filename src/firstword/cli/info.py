@@ -32,6 +32,7 @@ def info(model: Model, as_json: Json = False) -> None:
         ] + ([("note", manifest.warning)] if manifest.warning else [])
     else:
         facts |= {"tokens": len(manifest.tokens), "rescoring": manifest.rescoring}
+        facts |= {"head": "transducer" if manifest.transducer else "ctc", "revises": manifest.timing.revises}
         details = {"precisions": manifest.made.get("precisions", {})}
         notes = [
             (name, f"validation WER {row['wer']:.1%}, step {row['step_ms_1']:.2f} ms, when it was made")

@@ -21,6 +21,8 @@ Audio = Annotated[list[str] | None, Argument(help="Audio or video files, or - fo
 Mic = Annotated[bool, Option("--mic", help="Listen to the microphone until Ctrl-C.")]
 RawRate = Annotated[int | None, Option(metavar="HZ", help="Standard input is headerless 16-bit mono PCM at this rate.")]
 
+Language = Annotated[str | None, Option(metavar="CODE", help="Write in this language's letters alone: en, de, ...")]
+Plain = Annotated[bool, Option("--plain", help="Lower case, and no punctuation.")]
 Beam = Annotated[int | None, Option(help="1 is greedy search, the default without --rescore or hotwords.")]
 Rescore = Annotated[bool, Option("--rescore", help="Run the attention decoder at each endpoint.")]
 Endpoint = Annotated[float | None, Option(metavar="SECONDS", help="The silence that ends an utterance.")]

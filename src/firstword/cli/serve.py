@@ -10,7 +10,18 @@ from urllib.parse import urlsplit
 from typer import Option
 
 import firstword
-from firstword.cli.options import MODEL_HELP, Beam, Boost, Endpoint, HotwordFile, Hotwords, Json, Rescore, Threshold
+from firstword.cli.options import (
+    MODEL_HELP,
+    Beam,
+    Boost,
+    Endpoint,
+    HotwordFile,
+    Hotwords,
+    Json,
+    Plain,
+    Rescore,
+    Threshold,
+)
 from firstword.cli.printing import print_json, printable
 from firstword.cli.transcribe import hotword_options
 from firstword.loading import source_folder
@@ -44,8 +55,10 @@ def serve(
     ] = Settings.idle_s,
     threads: Annotated[int | None, Option(min=1, max=256, help="For a recogniser; all the cores by default.")] = None,
     language: Annotated[
-        str, Option(help="What Home Assistant is told that the models understand.")
-    ] = Settings.language,
+        str | None,
+        Option(metavar="CODE", help="What Home Assistant is told (else en), and a multilingual model is held to."),
+    ] = None,
+    plain: Plain = False,
     hotword: Hotwords = None,
     hotword_file: HotwordFile = None,
     boost: Boost = None,
@@ -78,9 +91,18 @@ def serve(
         wyoming_port = None if token else WYOMING_PORT
     origins = tuple(map(_origin, allow_origin or ()))
     recognising = hotword_options(hotword, hotword_file, boost) | {"beam": beam, "endpoint_s": endpoint}
-    options = {"asr": recognising | {"rescore": rescore or None}, "kws": {"threshold": threshold}}
-    models = _load(model or ["en"], threads or _count_cores(), options)
-    run(models, Settings(host, vosk_port, wyoming_port, token, origins, max_streams, idle_timeout, language), on_ready)
+    options = {
+        "asr": recognising | {"rescore": rescore or None, "plain": plain or None},
+        "kws": {"threshold": threshold},
+    }
+    models = _load(model or ["en"], threads or _count_cores(), options, language)
+    run(
+        models,
+        Settings(
+            host, vosk_port, wyoming_port, token, origins, max_streams, idle_timeout, language or Settings.language
+        ),
+        on_ready,
+    )
 
 
 def _count_cores() -> int:
@@ -99,7 +121,10 @@ def _origin(address: str) -> str:
     raise FirstwordError(f"--allow-origin takes one site's address, such as https://example.org, not {address}")
 
 
-def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) -> dict[str, ServedModel]:
+def _load(
+    names: list[str], threads: int, options: dict[str, dict[str, Any]], language: str | None
+) -> dict[str, ServedModel]:
+    from firstword.runtime.asr.languages import can_write
     from firstword.runtime.asr.recognizer import Recognizer
     from firstword.runtime.bundle import read_manifest
     from firstword.serve.scheduler import ServedModel
@@ -117,6 +142,8 @@ def _load(names: list[str], threads: int, options: dict[str, dict[str, Any]]) ->
         own = dict(given[task])
         if isinstance(loaded, Recognizer):
             own["hotwords"] = loaded.hotwords(own.get("hotwords", ()), own.pop("boost", None))
+            if language and can_write(language, loaded.manifest.tokens):
+                own["language"] = language
         loaded.stream(**own)  # a bad setting is the user's to hear of now, not a client's later
         models[label] = ServedModel(loaded, own)
     return models

@@ -23,7 +23,9 @@ from firstword.cli.options import (
     HotwordFile,
     Hotwords,
     Json,
+    Language,
     Mic,
+    Plain,
     Precision,
     RawRate,
     Rescore,
@@ -48,6 +50,8 @@ def transcribe(
     kind: Annotated[
         Literal["txt", "srt", "vtt"], Option("--format", case_sensitive=False, help="Text, or one input's subtitles.")
     ] = "txt",
+    language: Language = None,
+    plain: Plain = False,
     hotword: Hotwords = None,
     hotword_file: HotwordFile = None,
     boost: Boost = None,
@@ -60,6 +64,7 @@ def transcribe(
     as_json: Json = False,
 ) -> None:
     """Transcribe files, a pipe or the microphone. A file gives one line; live input, a line for each utterance."""
+    from firstword.runtime.asr import languages
     from firstword.runtime.asr.recognizer import Recognizer, check_rescoring
     from firstword.runtime.bundle import AsrManifest, read_manifest
 
@@ -78,8 +83,12 @@ def transcribe(
         raise FirstwordError(f"--format {kind} prints one input's subtitles: give one input, and no --json")
     options = hotword_options(hotword, hotword_file, boost)
     options.update(beam=beam, rescore=rescore, endpoint_s=endpoint, max_utterance_s=max_utterance)
+    options.update(language=language, plain=plain)
+    manifest = read_manifest(source_folder(model), AsrManifest)  # to refuse a setting before any model is built
     if rescore:
-        check_rescoring(model, read_manifest(source_folder(model), AsrManifest))  # before any model is built
+        check_rescoring(model, manifest)
+    if language is not None:
+        languages.Language(language, manifest.tokens)
     recognizer = Recognizer(bundle_folder(model), threads, precision)
     listen(inputs, lambda: recognizer.stream(**options), show)
 

@@ -1,4 +1,4 @@
-"""Simulated rooms, microphones, speeds and noises, for augmentation."""
+"""Rooms, microphones, speeds and noises, for augmentation."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ Response = NDArray[np.complex64]
 _FADE = np.linspace(0, 1, SAMPLE_RATE // 100, dtype=np.float32)
 _NOISE_SAMPLES = 5 * SAMPLE_RATE
 _COLOURED_NOISES = 24
+_BEFORE_DIRECT, _LONGEST_ECHO = 16, 2 * SAMPLE_RATE
 _FAINTEST_NOISE = 1e-5
 
 
@@ -49,6 +50,13 @@ def room(length: int, rng: np.random.Generator) -> Response:
     echoes *= 10 ** (rng.uniform(-15, 3) / 20) / np.linalg.norm(echoes)
     echoes[0] = 1
     return np.fft.rfft(echoes / np.linalg.norm(echoes)).astype(np.complex64)
+
+
+def measured_room(impulse: Samples, length: int) -> Response:
+    """The frequency response of a recorded impulse response, from its direct sound on, so that it delays nothing."""
+    sizes = np.abs(impulse)
+    impulse = impulse[max(int(np.argmax(sizes >= sizes.max() / 2)) - _BEFORE_DIRECT, 0) :][:_LONGEST_ECHO]
+    return np.fft.rfft(impulse / np.linalg.norm(impulse), length).astype(np.complex64)
 
 
 def quick_lengths(length: int, speed: float) -> list[int]:

@@ -28,6 +28,13 @@ def in_whole_groups(rows: Tensor) -> Tensor:
     return F.pad(rows, (0, missing)) if (missing := -rows.shape[-1] % GROUP) else rows
 
 
+def rounded_by_group(weight: Tensor, bits: WeightBits) -> tuple[Tensor, Tensor]:
+    """An (outputs, inputs) matrix as a packed file has it: (outputs, groups, GROUP) bytes, and each group's scale."""
+    groups = in_whole_groups(weight).contiguous().unflatten(1, (-1, GROUP))
+    integers, scales = as_int8(groups.flatten(0, 1), bits)
+    return (integers.short() + ZERO_POINT).to(torch.uint8).view(groups.shape), scales.view(groups.shape[:2])
+
+
 class GroupProduct(nn.Module):
     """A recogniser's linear layer in int8, as ONNX Runtime's MatMulNBits. It can only be traced.
 
@@ -40,10 +47,9 @@ class GroupProduct(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor, bits: WeightBits) -> None:
         super().__init__()
-        groups = in_whole_groups(weight).unflatten(1, (-1, GROUP))
-        integers, scales = as_int8(groups.flatten(0, 1), bits)
-        self.register_buffer("integers", (integers.short() + ZERO_POINT).to(torch.uint8).view(groups.shape))
-        self.register_buffer("scales", scales.view(groups.shape[:2]))
+        integers, scales = rounded_by_group(weight, bits)
+        self.register_buffer("integers", integers)
+        self.register_buffer("scales", scales)
         self.bias = nn.Parameter(bias)
         self._sizes = {"K": weight.shape[1], "N": len(weight)}
 

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 from firstword.runtime.errors import FirstwordError, first_line, first_problem
 from firstword.runtime.frozen import Frozen
 from firstword.runtime.migrations import from_format_1
-from firstword.runtime.networks import NetworkConfig, ParakeetConfig, StudentConfig
+from firstword.runtime.networks import NetworkConfig, ParakeetConfig, StudentConfig, TransducerConfig
 from firstword.runtime.samples import SAMPLE_RATE
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ MANIFEST = "model.json"
 ENCODERS: dict[Precision, str] = {"int8": "encoder.int8.onnx", "float32": "encoder.onnx"}
 FRONT, PACKED = "front.onnx", "packed.safetensors"
 DECODER = "decoder.onnx"
+PREDICTORS: dict[Precision, str] = {"int8": "predictor.int8.onnx", "float32": "predictor.onnx"}
+JOINTS: dict[Precision, str] = {"int8": "joint.int8.onnx", "float32": "joint.onnx"}
 WEIGHTS = "weights.safetensors"
 ADAPTERS, BASE = "adapters.safetensors", "base.json"
 SPOTTER = "spotter.onnx"
@@ -60,6 +62,8 @@ class Timing(Frozen):
     """The frames after a chunk that the encoder runs as well. They lie in the front end's right margin."""
     flush_ms: NonNegativeInt
     """The silence that `finish` appends, so that tokens which the model holds back come out."""
+    revises: bool = False
+    """Whether the look-ahead's frames are output too, for provisional words."""
 
 
 class State(Frozen):
@@ -89,6 +93,8 @@ class Decoding(Frozen):
     """When rescoring."""
     ctc_weight: float = Field(0.3, ge=0)
     reverse_weight: float = Field(0.5, ge=0, le=1)
+    blank_penalty: float = Field(0.0, ge=0, le=10)
+    """What a transducer's search takes off the blank's log-probability."""
 
 
 class Manifest(Frozen):
@@ -134,6 +140,11 @@ class AsrManifest(Manifest):
     rescoring: bool
     decoding: Decoding
     tokens: list[str]
+
+    @property
+    def transducer(self) -> TransducerConfig | None:
+        """None for a CTC model."""
+        return self.network.transducer if isinstance(self.network, ParakeetConfig) else None
 
 
 class StudentManifest(AsrManifest):

@@ -1,6 +1,6 @@
 """What a stream reports. Times are seconds of the stream's own audio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -8,7 +8,8 @@ class Word:
     """A recognised word, or one character of Chinese, with its times and confidence.
 
     `start` and `end` span the frames in which its tokens fired. `emitted_at` is how much audio the stream had
-    needed when its last token came out. `confidence` is the probability of its least likely token.
+    needed when it was first shown. `confidence` is the probability of its least likely token. Punctuation counts
+    in none of them.
     """
 
     text: str
@@ -23,6 +24,8 @@ class Partial:
     """The text of the utterance so far. It replaces the previous Partial."""
 
     text: str
+    time: float = field(default=0.0, compare=False, repr=False)
+    """How much audio the stream had needed by then."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from firstword.runtime.frozen import Frozen
 
@@ -53,8 +53,18 @@ class NetworkConfig(Frozen):
     decoder: DecoderConfig
 
 
+class TransducerConfig(Frozen):
+    """The sizes of a transducer's predictor, an LSTM, and of its joint network."""
+
+    width: PositiveInt
+    layers: PositiveInt
+    durations: list[NonNegativeInt]
+    """The frames that the offline model can choose to move on by. Empty for a plain RNN-T."""
+    max_tokens_per_frame: PositiveInt
+
+
 class ParakeetConfig(Frozen):
-    """The sizes of a Parakeet CTC network, and the settings of its front end."""
+    """The sizes of a Parakeet network, and the settings of its front end."""
 
     classes: PositiveInt
     encoder: EncoderConfig
@@ -62,10 +72,17 @@ class ParakeetConfig(Frozen):
     preemphasis: float
     subsampling: PositiveInt
     """Filterbank frames to an encoder frame: a power of two."""
+    transducer: TransducerConfig | None = None
+    """None for a CTC head."""
 
     @property
     def frame_ms(self) -> int:
         return 10 * self.subsampling
+
+    @property
+    def head_outputs(self) -> int:
+        """The size of what the layer after the encoder gives: the joint network's input, or the CTC classes."""
+        return self.transducer.width if self.transducer else self.classes
 
 
 class StudentConfig(Frozen):

@@ -29,7 +29,7 @@ def check_threads(threads: int) -> None:
 class Model(Generic[E]):
     """A loaded network that steps live streams, alone or in batches.
 
-    Any thread may call it; the calls take per_stream.
+    Any thread may call it; the calls take turns.
     """
 
     def __init__(self, folder: Path, engine: Engine, threads: int) -> None:
@@ -93,10 +93,14 @@ class Model(Generic[E]):
                 batch = queue[len(queue) * index // batches : len(queue) * (index + 1) // batches]
                 windows = [stream._windows.take() for stream in batch]
                 parts = self._parts(engine.step([stream._handle for stream in batch], windows))
-                for stream, part in zip(batch, parts, strict=True):
-                    stream._steps += 1
-                    events[stream] += stream._advance(part)
+                self._advance_each(batch, parts, events)
         return list(events.values())
+
+    def _advance_each(self, batch: Sequence[Stream[E]], parts: list[Any], events: dict[Stream[E], list[E]]) -> None:
+        """Give each of a step's windows to its stream, and add to that stream's `events`."""
+        for stream, part in zip(batch, parts, strict=True):
+            stream._steps += 1
+            events[stream] += stream._advance(part)
 
     def _parts(self, outputs: list[Floats]) -> list[Any]:
         """Split a step's outputs by window, for each stream's `_advance`."""

@@ -57,7 +57,13 @@ class Checkpoints:
             return RunProgress()
         with _explain_damage(self._last), safetensors.safe_open(self._last, "pt") as file:
             position = RunProgress.model_validate_json(file.metadata()["position"])
-            model.load_state_dict({name: file.get_tensor(f"model/{name}") for name in model.state_dict()})
+            model.load_state_dict(
+                {
+                    key.removeprefix("model/"): file.get_tensor(key)
+                    for key in file.offset_keys()
+                    if key.startswith("model/")
+                }
+            )
             for number, optimizer in enumerate(optimizers):
                 state: dict[int, dict[str, Tensor]] = defaultdict(dict)
                 for key in file.offset_keys():

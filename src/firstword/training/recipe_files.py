@@ -38,9 +38,14 @@ def recipe_chain(kinds: Sequence[type[RecipeFile]], name: str) -> list[tuple[Pat
     return _read_chain([kind.built_in for kind in kinds], name, Path(), ())
 
 
-def read_recipe(kind: type[Kind], name: str, settings: Sequence[str], steps: int | None) -> Kind:
-    """Read a built-in recipe or a file, with `key=value` settings on top. `steps` is for every model that it trains."""
-    fields: dict[str, Any] = {}
+def read_recipe(
+    kind: type[Kind], name: str, settings: Sequence[str], steps: int | None, defaults: dict[str, Any] | None = None
+) -> Kind:
+    """Read a built-in recipe or a file, with `key=value` settings on top. `steps` is for every model that it trains.
+
+    `defaults` take the place of the kind's own.
+    """
+    fields = defaults or {}
     for path, file_settings in reversed(recipe_chain([kind], name)):
         for key, value in file_settings.items():
             fields = _merge(fields, _nest(kind, str(key), value, str(path)))

@@ -13,9 +13,9 @@ from parakeets import MINIATURE, masked, save_parakeet
 
 import firstword
 from firstword import FirstwordError
-from firstword.asr.convert.excerpts import PRELUDE_SAMPLES
-from firstword.asr.convert.families.parakeet import ParakeetTeacher
-from firstword.asr.convert.objective import Excerpts
+from firstword.asr.convert.degradation import Surroundings
+from firstword.asr.convert.excerpts import PRELUDE_SAMPLES, Excerpts
+from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.convert.run import convert
 from firstword.asr.convert.stored_adapters import converted_network, read_adapters
@@ -41,14 +41,16 @@ def lengths_of(job):
 
 
 def task_of(job, parakeet):
-    teacher = ParakeetTeacher(str(parakeet))
+    teacher = open_checkpoint(str(parakeet))
     teacher.ready(job.recipe.train.precision)
-    return ConversionTask(job.recipe, lengths_of(job), list(job.valid), teacher, [noise(8000).astype(np.float16)])
+    return ConversionTask(
+        job.recipe, lengths_of(job), list(job.valid), teacher, Surroundings([noise(8000).astype(np.float16)])
+    )
 
 
 def network_of(conversion, parakeet):
     adapters = read_adapters(conversion[0] / "model" / ADAPTERS)
-    return converted_network(ParakeetTeacher(str(parakeet)).network, Chunking(2, 8, 2), 4, adapters)
+    return converted_network(open_checkpoint(str(parakeet)).network, Chunking(2, 8, 2), 4, adapters)
 
 
 def test_one_command_converts_from_audio_alone_and_a_second_changes_nothing(conversion, parakeet):
@@ -92,10 +94,8 @@ def test_block_sizes_do_not_matter_and_no_training_package_is_loaded(conversion)
 def test_an_excerpts_loss_does_not_depend_on_its_batch(corpus, parakeet, tmp_path):
     task = task_of(job_of(corpus, tmp_path), parakeet)
     clean = torch.from_numpy(np.stack([noise(25600, 0, 0.001), noise(25600, 1, 0.3)]))
-    both = Excerpts(
-        clean, torch.ones_like(clean, dtype=torch.bool), torch.nn.functional.pad(clean, (PRELUDE_SAMPLES, 0))
-    )
-    together, *apart = (task.objective(Excerpts(*(part[rows] for part in both))) for rows in ([0, 1], [0], [1]))
+    both = clean, torch.ones_like(clean, dtype=torch.bool), torch.nn.functional.pad(clean, (PRELUDE_SAMPLES, 0))
+    together, *apart = (task.objective(Excerpts(*(part[rows] for part in both), ())) for rows in ([0, 1], [0], [1]))
     for term in "distill", "ctc", "hidden":
         torch.testing.assert_close(together[term], (apart[0][term] + apart[1][term]) / 2, atol=1e-4, rtol=1e-3)
 
@@ -130,7 +130,7 @@ def test_a_stopped_run_ends_with_the_same_weights_across_an_epoch(corpus, parake
 
 
 def test_the_students_frames_are_the_teachers_behind_a_prelude(parakeet):
-    teacher = ParakeetTeacher(str(parakeet)).network
+    teacher = open_checkpoint(str(parakeet)).network
     student, click = StreamingParakeet.of(teacher, Chunking(2, 8, 2)), torch.zeros(1, 25600)
     click[0, 9000:9160] = torch.tensor(noise(160))
     theirs = teacher.features(click)
@@ -202,7 +202,7 @@ def test_an_export_that_differs_fails(conversion, parakeet, tmp_path, monkeypatc
 def test_another_architecture_is_pointed_to_the_recipes_that_train_a_student(corpus, tmp_path):
     job = job_of(corpus, tmp_path / "run")
     for teacher in save_wav2vec2(tmp_path / "theirs"), corpus:
-        with pytest.raises(FirstwordError, match=r"Parakeet CTC.*--recipe wav2vec2"):
+        with pytest.raises(FirstwordError, match=r"Parakeet.*--recipe wav2vec2"):
             convert(job, str(teacher))
     assert not (tmp_path / "run").exists()
 
@@ -220,7 +220,11 @@ def test_what_a_converted_model_cannot_do_is_said(conversion, corpus, parakeet, 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--recipe", "convert"], "--teacher nvidia/"), (["--noise", "."], "applies only to a conversion")],
+    [
+        (["--recipe", "convert"], "--teacher nvidia/"),
+        (["--noise", "."], "applies only to a conversion"),
+        (["--rooms", "."], "--rooms applies only"),
+    ],
 )
 def test_options_that_do_not_go_together_are_refused(corpus, tmp_path, options, message):
     done = run_firstword("distill", "asr", "--train", corpus, "--out", tmp_path, *options, text=True)

@@ -3,7 +3,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from helpers import finals
+from helpers import finals, hear_frame
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,7 +22,7 @@ def hear(frames, phrases):
     transcript, events = Transcript(Speller(TOKENS), search, None, 0.04, 1, 30), []
     for frame in frames:
         row = np.log([frame.get(token, 1e-9) for token in TOKENS])
-        events += transcript.advance(row, int(row.argmax()), row, 1.0)
+        events += hear_frame(transcript, row, 1.0)
     return " ".join(final.text for final in finals(events + transcript.end()))
 
 
@@ -77,9 +77,7 @@ def test_each_words_end_earns_the_longest_phrase_that_ends_there(phrases, ids):
 def test_what_is_settled_is_never_taken_back(search, seed, longest):
     transcript, done, promises = Transcript(Speller(TOKENS), search(), None, 1, 2, longest), "", []
     for row in np.log(np.random.default_rng(seed).dirichlet(np.ones(len(TOKENS)) / 9, 60) + 1e-12):
-        done = reduce(
-            append_word, [f.text for f in finals(transcript.advance(row, row.argmax(), row, 0)) if f.text], done
-        )
+        done = reduce(append_word, [f.text for f in finals(hear_frame(transcript, row, 0)) if f.text], done)
         promises.append(join_words(filter(None, [done, transcript.settled])))
     whole = join_words(filter(None, [done, *(final.text for final in finals(transcript.end()))]))
     assert all(whole.startswith(promise) for promise in promises)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import finals, words_of
+from helpers import finals, hear_frame, words_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,7 +20,7 @@ def decode(frames, search, max_utterance_s=10.0, rescorer=None):
     for frame, symbol in enumerate(frames):
         token = "._AB".index(symbol)
         log_probs = np.log(np.where(np.arange(4) == token, 0.997, 0.001))
-        events += transcript.advance(log_probs, token, np.array([frame]), (frame + 1) * 0.04 + 0.03)
+        events += hear_frame(transcript, log_probs, (frame + 1) * 0.04 + 0.03, np.array([frame]))
     return events + transcript.end()
 
 
@@ -68,12 +68,12 @@ def test_a_word_that_only_rescoring_finds_came_out_at_the_endpoint_and_the_next_
     assert [(word.text, word.emitted_at) for word in words] == [("B", 0.35), ("A", 0.15)]
 
 
-@given(seed=st.integers(0, 9999))
-def test_each_partial_spells_the_whole_best_hypothesis_however_the_beam_changes_its_mind(seed):
-    speller, search = Speller(["<blk>", "<unk>", "▁", "a", "▁b", "你好", "吗"]), PrefixBeam(6)
+@given(seed=st.integers(0, 9999), plain=st.booleans())
+def test_each_partial_spells_the_whole_best_hypothesis_however_the_beam_changes_its_mind(seed, plain):
+    speller, search = Speller(["<blk>", "<unk>", "▁", "a", "▁B", "你好", "吗", ".", "-", "3"], plain), PrefixBeam(6)
     transcript, shown = Transcript(speller, search, None, 0.04, 99, 99), ""
-    for row in np.log(np.random.default_rng(seed).dirichlet(np.ones(7) / 2, 30)):
-        for partial in transcript.advance(row, int(row.argmax()), row, 0.0):
+    for row in np.log(np.random.default_rng(seed).dirichlet(np.ones(10) / 2, 30)):
+        for partial in hear_frame(transcript, row, 0.0):
             shown = partial.text
         assert shown == speller.text(token.id for token in search.best)
 

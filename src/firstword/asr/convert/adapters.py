@@ -12,20 +12,33 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from firstword.asr.models.conformer import WindowTaps
+from firstword.asr.models.transducer import Predictor
 
 _DOWN_INIT_STD = 0.5
 _PACE, _TAP_PACE = 0.3, 1.0
 
 
+class FrozenLinear(nn.Module):
+    """The product with a matrix that is neither trained nor saved."""
+
+    weight: Tensor
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight.detach(), persistent=False)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return F.linear(rows, self.weight)
+
+
 class LowRank(nn.Module):
     """A linear layer with a low-rank adapter (LoRA): a frozen matrix plus `(up * unit).T @ down`."""
 
-    weight: Tensor
     unit: Tensor
 
     def __init__(self, linear: nn.Linear, rank: int) -> None:
         super().__init__()
-        self.register_buffer("weight", linear.weight.detach(), persistent=False)
+        self.frozen = FrozenLinear(linear.weight)
         self.register_buffer("unit", _row_rms(linear.weight).T / rank**0.5, persistent=False)
         self.down = nn.Parameter(torch.randn(rank, linear.in_features) * _DOWN_INIT_STD)
         self.up = nn.Parameter(torch.zeros(rank, linear.out_features))
@@ -33,7 +46,7 @@ class LowRank(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         rows = frames.flatten(0, -2)
-        out = F.linear(rows, self.weight, self.bias)
+        out = self.frozen(rows).add_(self.bias)
         out = out.addmm_(F.linear(rows, self.down), (self.up * self.unit).to(out.dtype))
         return out.unflatten(0, frames.shape[:-1])
 
@@ -43,7 +56,7 @@ class LowRank(nn.Module):
         It writes over the frozen matrix, so that no second copy of a large model is needed.
         """
         linear = nn.Linear(self.down.shape[1], self.up.shape[1], device="meta")
-        linear.weight = nn.Parameter(self.weight.addmm_((self.up * self.unit).T, self.down))
+        linear.weight = nn.Parameter(self.frozen.weight.addmm_((self.up * self.unit).T, self.down))
         linear.bias = self.bias
         return linear
 
@@ -68,10 +81,13 @@ class _Change(nn.Module):
 
 def adapt(network: nn.Module, rank: int | None) -> None:
     """Make the changes the network's only parameters. With no `rank`, matrices change whole too."""
-    for parent, child_name, layer in _layers(network):
+    predictors = [layer for layer in network.modules() if isinstance(layer, Predictor)]
+    of_text = {layer for predictor in predictors for layer in predictor.modules()}  # they hear no audio
+    for parent, child_name, layer in layers_of(network):
         weights = {name: parameter.detach() for name, parameter in layer.named_parameters(recurse=False)}
         # The position table stays as it is. So do the subsampling's kernels, whose gradients are slow.
-        if rank and (isinstance(layer, nn.Conv2d) or (isinstance(layer, nn.Linear) and layer.bias is None)):
+        stays = isinstance(layer, nn.Conv2d) or (isinstance(layer, nn.Linear) and layer.bias is None)
+        if layer in of_text or (rank and stays):
             for name, base in weights.items():
                 delattr(layer, name)
                 layer.register_buffer(name, base, persistent=False)
@@ -88,16 +104,17 @@ def adapt(network: nn.Module, rank: int | None) -> None:
 @torch.no_grad()
 def merge(network: nn.Module) -> None:
     """Fold the changes into the weights, which leaves a plain network."""
-    for _, _, layer in _layers(network):
+    for _, _, layer in layers_of(network):
         for name in list(getattr(layer, "parametrizations", {})):
             parametrize.remove_parametrizations(layer, name)
-    for parent, name, layer in _layers(network):
+    for parent, name, layer in layers_of(network):
         if isinstance(layer, LowRank):
             setattr(parent, name, layer.merged())
     network.requires_grad_(False)
 
 
-def _layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Module]]:
+def layers_of(network: nn.Module) -> list[tuple[nn.Module, str, nn.Module]]:
+    """Every layer, after its parent and its name there."""
     return [(parent, name, layer) for parent in network.modules() for name, layer in parent.named_children()]
 
 

@@ -21,7 +21,7 @@ def describe(
 ) -> bundle.ConvertedManifest:
     """The manifest for a bundle of `network`."""
     config = network.config
-    chunk, left, lookahead = network.chunking
+    chunk, left, lookahead, revises = network.chunking
     with torch.device("meta"):
         plain = StreamingParakeet(config, network.chunking)  # what adapters left frozen is no parameter of `network`
     statistics = bundle.State(name=bundle.STATISTICS, layers=1, shape=[2 + config.mels], ring=False)
@@ -38,7 +38,8 @@ def describe(
             chunk_ms=chunk * config.frame_ms,
             left_context_ms=left * config.frame_ms,
             lookahead_frames=lookahead,
-            flush_ms=recipe.flush_ms,
+            flush_ms=recipe.flush_ms(config),
+            revises=revises,
         ),
         states=[*describe_states(network.encoder, left), statistics],
         precision="int8",

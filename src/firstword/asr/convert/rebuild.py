@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from firstword.asr.convert.families.parakeet import ParakeetTeacher
+from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.recipe import ConvertExportSettings
 from firstword.asr.convert.stored_adapters import converted_network, read_adapters
 from firstword.asr.export.bundle import write_bundle
@@ -38,7 +38,7 @@ def rebuild(source: Path, base: Path, out: Path, export: ConvertExportSettings |
 def _build(source: Path, base: Path, out: Path, export: ConvertExportSettings) -> None:
     manifest = bundle.read_manifest(source, bundle.AsrManifest).model_copy(update={"precision": "int8"})
     assert isinstance(manifest, bundle.ConvertedManifest)
-    offline = ParakeetTeacher(str(base)).network
+    offline = open_checkpoint(str(base)).network
     adapters = read_adapters(source / bundle.ADAPTERS)
     network = converted_network(offline, chunking_of(manifest), manifest.adapter_rank, adapters)
     with staged(out) as stage:

@@ -6,35 +6,43 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from firstword.asr.convert.excerpts import ExcerptAugment
+from firstword.asr.convert.degradation import ExcerptAugment
 from firstword.asr.models.attention import Chunking
 from firstword.asr.recipe import ExportSettings, check_chunks, check_tab
 from firstword.losses.delayed import Direction
 from firstword.runtime.bundle import Decoding
 from firstword.runtime.errors import FirstwordError
+from firstword.runtime.networks import ParakeetConfig
 from firstword.settings import Settings
 from firstword.training.recipe import RECIPES, RecipeFile, TrainSettings
 
 WindowMs = Annotated[int, Field(ge=0, le=1280)]
 
+PUNCTUATION_WAIT_MS = 960
+"""The longest that a transducer is allowed to hold back a punctuation mark."""
+
 
 class ConvertDataSettings(Settings):
-    """The length of a conversion's training excerpts, and the size of its validation set."""
+    """A conversion's excerpt length, the folders that it hears more often, and its validation set's size."""
 
     excerpt_s: float = Field(10.24, ge=2, le=60)
+    repeats: dict[str, Annotated[int, Field(ge=1, le=100)]] = Field(default_factory=dict)
     valid_utterances: PositiveInt = 60
 
 
 class ConvertStreamingSettings(Settings):
-    """The converted model's chunk, look-ahead and left context."""
+    """The converted model's chunk, look-ahead and left context, and whether it shows words that it may revise."""
 
     chunk_ms: WindowMs = 160
     lookahead_ms: WindowMs = 160
     left_context_ms: int = Field(5120, le=60_000)
+    revise: bool = False
 
     @model_validator(mode="after")
     def _whole_chunks(self) -> ConvertStreamingSettings:
         check_chunks(self.chunk_ms, self.left_context_ms)
+        if self.revise and (not self.lookahead_ms or self.lookahead_ms % self.chunk_ms):
+            raise ValueError("to revise, lookahead_ms must be one or more whole chunks")
         return self
 
 
@@ -44,6 +52,7 @@ class AdapterSettings(Settings):
     kind: Literal["low_rank", "full"] = "low_rank"
     rank: int = Field(32, ge=1, le=256)
     start: str | None = None
+    frozen_int8: bool = True
 
 
 class ConvertDistillSettings(Settings):
@@ -53,6 +62,9 @@ class ConvertDistillSettings(Settings):
     min_delay_ms: WindowMs = 0
     direction: Direction = "teacher_student"
     ctc_weight: NonNegativeFloat = 1.5
+    band_weight: NonNegativeFloat = 4.0
+    token_weight: NonNegativeFloat = 2.0
+    provisional_weight: NonNegativeFloat = 0.5
     hidden_weight: NonNegativeFloat = 4.0
     hidden_every: PositiveInt = 3
     hidden_depth: float = Field(1.0, gt=0, le=1)
@@ -98,21 +110,23 @@ class ConvertRecipe(RecipeFile):
     def rank(self) -> int | None:
         return self.adapters.rank if self.adapters.kind == "low_rank" else None
 
-    @property
-    def flush_ms(self) -> int:
+    def flush_ms(self, network: ParakeetConfig) -> int:
         """The silence that ends a stream: the delay that training allows, and 400 ms for a token later still."""
-        return self.distill.tab_ms + 400
+        return max(self.distill.tab_ms + 400, PUNCTUATION_WAIT_MS if network.transducer else 0)
 
-    def chunking(self, frame_ms: int) -> Chunking:
+    def chunking(self, network: ParakeetConfig) -> Chunking:
         """The streaming sizes in frames. Only the teacher knows its frame, so the times are checked here."""
-        times = {f"streaming.{key}": value for key, value in self.streaming} | {
+        streaming, frame_ms = self.streaming, network.frame_ms
+        if streaming.revise and not network.transducer:
+            raise FirstwordError("streaming.revise is for transducers, and this model has a CTC head")
+        times = {f"streaming.{key}": value for key, value in streaming if key.endswith("_ms")} | {
             "distill.tab_ms": self.distill.tab_ms,
             "distill.min_delay_ms": self.distill.min_delay_ms,
         }
         for key, value in times.items():
             if value % frame_ms:
                 raise FirstwordError(f"{key} must be a multiple of this model's {frame_ms} ms frame, not {value}")
-        streaming = self.streaming
-        return Chunking(
-            *(ms // frame_ms for ms in (streaming.chunk_ms, streaming.left_context_ms, streaming.lookahead_ms))
+        chunk, left, lookahead = (
+            ms // frame_ms for ms in (streaming.chunk_ms, streaming.left_context_ms, streaming.lookahead_ms)
         )
+        return Chunking(chunk, left, lookahead, streaming.revise)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import gc
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from firstword.asr.convert.degradation import Surroundings
+from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.families.parakeet import ParakeetTeacher
 from firstword.asr.convert.manifest import describe
 from firstword.asr.convert.recipe import ConvertRecipe
@@ -44,7 +46,11 @@ _NOISE_HOURS = 2
 
 
 def convert(
-    job: AsrJob[ConvertRecipe], name: str, noise: Sequence[Path] = (), alignments: Path | None = None
+    job: AsrJob[ConvertRecipe],
+    name: str,
+    noise: Sequence[Path] = (),
+    alignments: Path | None = None,
+    rooms: Sequence[Path] = (),
 ) -> Results:
     """Convert the checkpoint `name`, and evaluate the result on the validation set.
 
@@ -54,16 +60,22 @@ def convert(
     if alignments:
         alignments_for(valid, alignments)  # fail now, not after training
     noises = at_most(read_negatives(noise, "train"), _NOISE_HOURS) if noise else {}
-    teacher = ParakeetTeacher(name)
-    job.recipe.chunking(teacher.network.config.frame_ms)
+    responses = read_negatives(rooms, "train") if rooms else {}
+    teacher = open_checkpoint(name)
+    job.recipe.chunking(teacher.network.config)
     start = _starting_point(job.recipe, teacher)
-    inputs = {"--noise": digest(noises), "the adapters to start from": file_sha256(start)[:12] if start else "none"}
+    inputs = {
+        "--noise": digest(noises),
+        "--rooms": digest(responses),
+        "the adapters to start from": file_sha256(start)[:12] if start else "none",
+    }
     with job.claim("distill asr", teacher, inputs):
-        teacher.ready(job.recipe.train.precision)
         folder = job.out / "model"
-        trained = None if folder.exists() else _train(job, teacher, list(noises), start)
+        trained = None if folder.exists() else _train(job, teacher, _surroundings(noises, responses), start)
         processes.leave_to_first()
-        outputs = TeacherOutputs(teacher, job.out / "teacher-cache.sqlite")
+        del teacher  # training has rounded it
+        gc.collect()
+        outputs = TeacherOutputs(open_checkpoint(name), job.out / "teacher-cache.sqlite")
         if trained:
             with staged(folder) as stage:
                 stage.mkdir()
@@ -71,7 +83,7 @@ def convert(
                 position = trained[1]
                 del trained
                 gc.collect()
-                _export(job, ParakeetTeacher(name), state, position, stage, outputs)
+                _export(job, open_checkpoint(name), state, position, stage, outputs)
         results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)
         write_report(job.out / "report.html", results, outputs, "Validation results")
         return results
@@ -100,15 +112,23 @@ def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | N
     return folder / bundle.ADAPTERS
 
 
-def _train(
-    job: AsrJob[ConvertRecipe], teacher: ParakeetTeacher, noise: list[Utterance], start: Path | None
-) -> tuple[StreamingParakeet, RunProgress]:
-    recipe = job.recipe
+def _surroundings(noise: Collection[Utterance], rooms: Collection[Utterance]) -> Surroundings:
     rng = np.random.default_rng(0)
     recorded = noise_bank((samples for _, samples in decoded(noise, "noise")), rng) if noise else []
+    responses = [samples for _, samples in decoded(rooms, "room") if samples.any()] if rooms else []
+    if rooms and not responses:
+        raise FirstwordError("--rooms: every impulse response is silent")
+    return Surroundings(recorded + coloured_noises(rng), responses)
+
+
+def _train(
+    job: AsrJob[ConvertRecipe], teacher: ParakeetTeacher, around: Surroundings, start: Path | None
+) -> tuple[StreamingParakeet, RunProgress]:
+    recipe = job.recipe
+    teacher.ready(recipe.train.precision)
     train = {each.utterance: each.seconds for each in job.corpus.train}
     state = read_adapters(start) if start else None
-    task = ConversionTask(recipe, train, list(job.valid), teacher, recorded + coloured_noises(rng), state)
+    task = ConversionTask(recipe, train, list(job.valid), teacher, around, state)
     return task.student, Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
 
 
@@ -134,7 +154,7 @@ def _export(
     """Write the bundle into `stage`. `base` is a fresh float32 copy of the teacher, and becomes the student."""
     note("merging the adapters, exporting, and checking the export against PyTorch")
     recipe = job.recipe
-    network = converted_network(base.network, recipe.chunking(base.network.config.frame_ms), recipe.rank, state)
+    network = converted_network(base.network, recipe.chunking(base.network.config), recipe.rank, state)
     made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=job.hours)
     manifest = describe(network, base, recipe, made)
     write_bundle(stage, network, manifest, recipe.export.weight_bits, recipe.export.float32)

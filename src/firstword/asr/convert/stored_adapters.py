@@ -14,8 +14,8 @@ from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
 from firstword.export.rounding import as_int8
 from firstword.runtime.errors import FirstwordError, first_line
 
-_FORMAT = {"format_version": "1"}
-"""It covers the units in adapters.py and the constants of the running norm, which give the numbers meaning."""
+_FORMAT = {"format_version": "2"}
+"""It covers the units in adapters.py, which give the numbers meaning. Format 1 lacks the running norm's constants."""
 _SCALE = ".scale"
 _SHORTEST_ROW = 256  # shorter rows share one scale
 
@@ -38,7 +38,7 @@ def read_adapters(path: Path) -> dict[str, Tensor]:
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except (OSError, safetensors.SafetensorError) as error:
         raise FirstwordError(f"{path}: missing or damaged ({first_line(error)})") from error
-    if stored != _FORMAT:
+    if stored not in (_FORMAT, {"format_version": "1"}):
         raise FirstwordError(f"{path}: not adapters that this firstword reads; they may be from a later one")
     for name in [name.removesuffix(_SCALE) for name in tensors if name.endswith(_SCALE)]:
         scale = tensors.pop(name + _SCALE)

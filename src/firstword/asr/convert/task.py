@@ -5,23 +5,23 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from importlib.util import find_spec
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from firstword.asr.convert.adapters import adapt
-from firstword.asr.convert.excerpts import Excerpt, make_excerpt, plan_epoch
+from firstword.asr.convert.degradation import Surroundings
+from firstword.asr.convert.excerpts import Excerpt, Excerpts, make_excerpt, plan_epoch
 from firstword.asr.convert.families.parakeet import ParakeetTeacher
-from firstword.asr.convert.objective import ConvertObjective, Excerpts
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.evaluation.scoring import word_errors
-from firstword.asr.models.parakeet import StreamingParakeet
-from firstword.asr.teachers.retime import spikes
+from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
 from firstword.data.acoustics import one_of
 from firstword.data.left_out import LeftOut
 from firstword.data.utterance import Utterance
+from firstword.export.rounding import default_weight_bits
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE, Samples
@@ -40,20 +40,24 @@ class ConversionTask:
         train: dict[Utterance, float],
         valid: Sequence[Utterance],
         teacher: ParakeetTeacher,
-        noises: Sequence[NDArray[np.float16]],
+        around: Surroundings,
         start: dict[str, Tensor] | None = None,
     ) -> None:
-        """The student shares the matrices of the teacher, which must be `ready`. `start` is an earlier run's state."""
+        """The student shares the matrices of the teacher, which must be `ready`, and which may be rounded here.
+
+        `start` is an earlier run's state.
+        """
         self._recipe = recipe
         self._train = train
         self._valid = valid
         self._teacher = teacher
-        self._noises = noises
+        self._around = around
+        self._utterances = list(train)
         offline = teacher.network
         self._speller = Speller(teacher.tokenizer.tokens)
-        self._device = offline.head.weight.device
+        self._device = offline.device
         torch.manual_seed(recipe.seed)
-        self.student = StreamingParakeet.of(offline, recipe.chunking(offline.config.frame_ms))
+        self.student = StreamingParakeet.of(offline, recipe.chunking(offline.config))
         adapt(self.student, recipe.rank)
         self.student.to(self._device)
         chunk_samples = recipe.streaming.chunk_ms * SAMPLE_RATE // 1000
@@ -64,11 +68,19 @@ class ConversionTask:
         else:
             self.student.load_state_dict(start)
             self._seed.append(int(fingerprint(self.student, ""), 16))  # or it would hear that run's excerpts again
-        self.objective: nn.Module = ConvertObjective(self.student, offline, recipe.distill)
+        self.objective: nn.Module = teacher.objective(self.student, recipe.distill)
+        self._references = self._read_references()
+        if recipe.adapters.frozen_int8 and recipe.rank and self._device.type == "cpu" and find_spec("numba"):
+            from firstword.asr.convert.int8 import multiply_in_int8
+
+            parameters = sum(parameter.numel() for parameter in offline.parameters())
+            multiply_in_int8([offline, self.student], recipe.export.weight_bits or default_weight_bits(parameters))
 
     def _fit_norm(self) -> None:
         rng = np.random.default_rng(0)
-        spans = [spans[0] for spans in plan_epoch(self._train, self._length / SAMPLE_RATE, rng)[:_STATISTICS_EXCERPTS]]
+        spans = [
+            spans[0] for spans in plan_epoch(self._train, self._length / SAMPLE_RATE, {}, rng)[:_STATISTICS_EXCERPTS]
+        ]
         clips = [
             torch.from_numpy(clip)[None].to(self._device)
             for clip in self._read(spans, [1.0], rng, LeftOut("training", len(spans)))
@@ -85,7 +97,9 @@ class ConversionTask:
         excerpt_s = self._length / SAMPLE_RATE
         batch_size = max(round(recipe.train.batch_seconds / excerpt_s), 1)
         for current in itertools.count(epoch):
-            plan = plan_epoch(self._train, excerpt_s, np.random.default_rng([*self._seed, current]))
+            plan = plan_epoch(
+                self._train, excerpt_s, recipe.data.repeats, np.random.default_rng([*self._seed, current])
+            )
             left_out = LeftOut("training", sum(map(len, plan)))
             for index in range(batch if current == epoch else 0, -(-len(plan) // batch_size)):
                 members = [plan[(index * batch_size + member) % len(plan)] for member in range(batch_size)]
@@ -93,14 +107,21 @@ class ConversionTask:
                 for part in share.own:
                     rng = np.random.default_rng([*self._seed, current, index, part])
                     excerpts = [self._excerpt(spans, rng, left_out) for spans in members[part :: share.parts]]
-                    if columns := list(zip(*filter(None, excerpts), strict=True)):
-                        parts.append(Excerpts(*(torch.from_numpy(np.stack(column)) for column in columns)))
+                    if usable := list(filter(None, excerpts)):
+                        parts.append(Excerpts.of(usable))
                 left_out.report()
                 yield current, index, parts
 
     def _excerpt(self, spans: list[Utterance], rng: np.random.Generator, left_out: LeftOut) -> Excerpt | None:
-        pieces = self._read(spans, self._recipe.augment.speeds, rng, left_out)
-        return make_excerpt(pieces, self._length, self._recipe.augment, self._noises, rng) if pieces else None
+        def other_talker() -> list[Samples]:
+            return self._read([one_of(self._utterances, rng)], [1.0], rng, LeftOut("training", 1))
+
+        augment = self._recipe.augment
+        if not (recordings := self._read(spans, augment.speeds, rng, left_out)):
+            return None
+        return make_excerpt(
+            recordings, self._length, self.student.frame_samples, augment, self._around, other_talker, rng
+        )
 
     @staticmethod
     def _read(
@@ -116,25 +137,25 @@ class ConversionTask:
 
     def validate(self) -> dict[str, float]:
         """The word error rate of greedy search, against the transcripts or else the teacher's output."""
-        flush = self._recipe.flush_ms * SAMPLE_RATE // 1000
+        flush = self._recipe.flush_ms(self.student.config) * SAMPLE_RATE // 1000
         hypotheses = []
         for samples in self._valid_audio:
             # Whole seconds, as PyTorch compiles its CPU kernels for each shape.
             clip = np.pad(samples, (0, flush + -(len(samples) + flush) % SAMPLE_RATE))
-            log_probs = self.student(self.student.features(torch.from_numpy(clip)[None].to(self._device))).log_probs
-            hypotheses.append(self._text(log_probs[0]))
+            output = self.student(self.student.features(torch.from_numpy(clip)[None].to(self._device))).frames
+            hypotheses.append(self._text(self.student, self.student.chunking.readings(output)[0][0]))
         return {"error": word_errors(self._references, hypotheses).rate}
 
     @cached_property
     def _valid_audio(self) -> list[Samples]:
         return [utterance.load().samples for utterance in self._valid]
 
-    @cached_property
-    def _references(self) -> list[str]:
+    def _read_references(self) -> list[str]:
+        teacher = self._teacher
         return [
-            self._text(self._teacher.log_probs(samples)) if utterance.text is None else utterance.text
+            self._text(teacher.network, teacher.frames(samples)) if utterance.text is None else utterance.text
             for utterance, samples in zip(self._valid, self._valid_audio, strict=True)
         ]
 
-    def _text(self, log_probs: Tensor) -> str:
-        return self._speller.text(spikes(log_probs.argmax(1).cpu().numpy())[0])
+    def _text(self, network: OfflineParakeet | StreamingParakeet, frames: Tensor) -> str:
+        return self._speller.text(self._teacher.greedy(network, frames))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from firstword.data.utterance import Utterance
 from firstword.progress import track
 from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.events import Final, Word
+from firstword.runtime.events import Event, Final, Word
 from firstword.runtime.samples import SAMPLE_RATE
 
 if TYPE_CHECKING:
@@ -21,11 +21,19 @@ if TYPE_CHECKING:
 _STREAMS = 32
 
 
-def stream_words(
-    model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False, **options: Any
-) -> list[list[Word]]:
+def stream_words(model: Recognizer, utterances: Sequence[Utterance], **options: Any) -> list[list[Word]]:
     """The words that the runtime gives for each utterance, as a stream of its own opened with `options`."""
-    words: list[list[Word]] = []
+    return list(map(final_words, stream_events(model, utterances, **options)))
+
+
+def final_words(events: Sequence[Event]) -> list[Word]:
+    return [word for event in events if isinstance(event, Final) for word in event.words]
+
+
+def stream_events(
+    model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False, **options: Any
+) -> Iterator[list[Event]]:
+    """Each utterance's events, as `stream_words` gets them."""
     groups = [utterances[first : first + _STREAMS] for first in range(0, len(utterances), _STREAMS)]
     for group in track(groups, f"decoding, {model.precision}, {'rescored' if rescore else 'live'}"):
         audio = [utterance.load().samples for utterance in group]
@@ -36,10 +44,7 @@ def stream_words(
         for accept_events, finish_events in zip(
             model.accept_many(streams, audio), model.finish_many(streams), strict=True
         ):
-            words.append(
-                [word for event in accept_events + finish_events if isinstance(event, Final) for word in event.words]
-            )
-    return words
+            yield accept_events + finish_events
 
 
 def teacher_words(outputs: TeacherOutputs, utterances: Sequence[Utterance]) -> list[list[Word]]:

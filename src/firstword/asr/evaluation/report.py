@@ -10,11 +10,14 @@ import numpy as np
 from firstword.asr.evaluation import plots, tables
 from firstword.asr.evaluation.results import Results
 from firstword.asr.evaluation.scoring import align
+from firstword.asr.teachers.spikes import SLOTS, as_spikes
 from firstword.data.text import split_words
 from firstword.evaluation.pages import read_extra, write_page
 from firstword.evaluation.plots import training_curves
 from firstword.runtime import bundle
-from firstword.runtime.samples import SAMPLE_RATE
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.asr.transducer_search import Lattice
+from firstword.runtime.samples import SAMPLE_RATE, Samples
 
 if TYPE_CHECKING:
     from firstword.asr.teachers.cache import TeacherOutputs
@@ -56,14 +59,31 @@ def _spike_plot(results: Results, index: int, teacher: TeacherOutputs | None) ->
     flushed = np.pad(clip.samples, (0, model.manifest.flush_samples + 1))[
         : len(shown) + model.manifest.flush_samples + 1
     ]
-    log_probs = model.engine.run_clips(flushed[None])[0][0]
-    models = [plots.Posteriorgram("student", log_probs, model.manifest.timing.frame_ms / 1000, model.manifest.tokens)]
+    models = [_posteriorgram(model, flushed)]
     if teacher:
         tokens = teacher.teacher.tokenizer.tokens
         frame_samples = teacher.teacher.frame_samples
         teacher_log_probs = teacher(clip).dense(len(tokens)).numpy()[: len(flushed) // frame_samples]
         models.insert(0, plots.Posteriorgram("teacher", teacher_log_probs, frame_samples / SAMPLE_RATE, tokens))
     return plots.spikes_over_spectrogram(clip.samples[: len(flushed)], models)
+
+
+def _posteriorgram(model: Recognizer, samples: Samples) -> plots.Posteriorgram:
+    """The student's CTC output for a clip; or a transducer's greedy path, drawn like one."""
+    manifest, timing = model.manifest, model.manifest.timing
+    output = model.engine.run_clips(samples[None])[0][0]
+    if model.transducer is None:
+        return plots.Posteriorgram("student", output, timing.frame_ms / 1000, manifest.tokens)
+    chunk = timing.chunk_ms // timing.frame_ms
+    windows = output.reshape(-1, chunk + timing.lookahead_frames * timing.revises, output.shape[1])
+    frames = windows[:, :chunk].reshape(-1, output.shape[1])
+    lattice = Lattice(model.transducer.config.max_tokens_per_frame, None, manifest.decoding.blank_penalty)
+    lattice.open(0, frames)
+    ((tokens, _),) = model.transducer.run([lattice.greedy(model.transducer.start, range(len(frames)))])
+    ids = [token.id for token in tokens]
+    certain = np.where(np.arange(len(manifest.tokens)) == np.array(ids)[:, None], 0, -np.inf).astype(np.float32)
+    spikes = as_spikes(ids, [token.frame for token in tokens], certain, len(frames))
+    return plots.Posteriorgram("student", spikes, timing.frame_ms / SLOTS / 1000, manifest.tokens)
 
 
 def _mark_errors(reference: str, hypothesis: str) -> list[tuple[bool, str, str]]:

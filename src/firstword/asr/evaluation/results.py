@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firstword.asr.evaluation.decoding import stream_words, teacher_words
+from firstword.asr.evaluation.decoding import final_words, stream_events, stream_words, teacher_words
 from firstword.asr.evaluation.delay import Delays, measure_delays, word_ends
-from firstword.asr.evaluation.scoring import EditCounts, character_errors, word_errors
+from firstword.asr.evaluation.revisions import follow_revisions
+from firstword.asr.evaluation.scoring import EditCounts, character_errors, standardised, word_errors
 from firstword.data.ctm import WordEnd, alignments_for, is_by_teacher
 from firstword.data.utterance import Utterance
 from firstword.progress import note
@@ -51,6 +52,12 @@ class Results:
     live: Score
     rescored: Score | None
     teacher: Score | None
+    language: str | None = None
+    """The one that the model was held to, and whose normaliser the texts went through."""
+    changed_share: float | None = None
+    """Of a model that revises: the share of its words that stand where other text was shown first."""
+    stable: Delays | None = None
+    """Of such a model: the delays until each word stops changing."""
 
     def summary(self) -> dict[str, Any]:
         return self.live.summary() | {
@@ -60,6 +67,9 @@ class Results:
             "delay_against": self.time_source,
             "rescored": self.rescored and self.rescored.summary(),
             "teacher": self.teacher and self.teacher.summary(),
+            "language": self.language,
+            "changed_share": self.changed_share,
+            "stable_delay_ms": self.stable and self.stable.summary()["word_delay_ms"],
         }
 
 
@@ -69,6 +79,7 @@ def evaluate(
     alignments: Path | None = None,
     teacher: TeacherOutputs | None = None,
     rescore: bool = True,
+    language: str | None = None,
 ) -> Results:
     """Score against the transcripts. Only if there are none at all does the teacher's output stand in."""
     transcribed = [utterance for utterance in utterances if utterance.text is not None]
@@ -79,32 +90,46 @@ def evaluate(
     utterances = transcribed or utterances
     ends = alignments_for(utterances, alignments) if alignments else None
     source = "teacher alignments" if alignments and is_by_teacher(alignments) else "alignments"
-    live = stream_words(model, utterances)
+    live, revisions = [], []
+    for events in stream_events(model, utterances, language=language):
+        live.append(final_words(events))
+        revisions += [follow_revisions(events)] if model.manifest.timing.revises else []
+    stable = [each.words for each in revisions]
     from_teacher = teacher_words(teacher, utterances) if teacher else []
     references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(from_teacher)
+    references = standardised(references, language)
     if teacher and not alignments:
         ends = [word_ends(words) for words in from_teacher]
 
-    rescored = stream_words(model, utterances, rescore=True) if rescore and model.manifest.rescoring else []
+    rescored = (
+        stream_words(model, utterances, rescore=True, language=language) if rescore and model.manifest.rescoring else []
+    )
     return Results(
         model,
         utterances,
         references,
         text_source="transcripts" if transcribed else "teacher",
         time_source=source if alignments else "teacher" if teacher else None,
-        live=scored(references, live, ends, model.manifest.lookahead_ms),
-        rescored=scored(references, rescored, ends, model.manifest.lookahead_ms) if rescored else None,
-        teacher=scored(references, from_teacher, ends if alignments else None, 0.0)
+        live=scored(references, live, ends, model.manifest.lookahead_ms, language),
+        rescored=scored(references, rescored, ends, model.manifest.lookahead_ms, language) if rescored else None,
+        teacher=scored(references, from_teacher, ends if alignments else None, 0.0, language)
         if from_teacher and (transcribed or alignments)
         else None,
+        language=language,
+        changed_share=sum(each.changed for each in revisions) / max(sum(map(len, stable)), 1) if revisions else None,
+        stable=measure_delays(ends, stable, model.manifest.lookahead_ms) if revisions and ends else None,
     )
 
 
 def scored(
-    references: list[str], words: list[list[Word]], ends: list[list[WordEnd]] | None, lookahead_ms: float
+    references: list[str],
+    words: list[list[Word]],
+    ends: list[list[WordEnd]] | None,
+    lookahead_ms: float,
+    language: str | None = None,
 ) -> Score:
     """Score recognised words against the references, and time them against the word `ends`, if there are any."""
-    texts = _texts(words)
+    texts = standardised(_texts(words), language)
     delays = measure_delays(ends, words, lookahead_ms) if ends else Delays()
     return Score(texts, word_errors(references, texts), character_errors(references, texts), delays)
 

@@ -17,10 +17,16 @@ if TYPE_CHECKING:
 
 
 def evaluate_corpus(
-    model: Recognizer, data: Path, alignments: Path | None, teacher_name: str | None, report: Path | None
+    model: Recognizer,
+    data: Path,
+    alignments: Path | None,
+    teacher_name: str | None,
+    report: Path | None,
+    language: str | None = None,
 ) -> Results:
     """Score `model` on the corpus at `data`. With no teacher named, a report uses the one in the model's run folder."""
     check_report_path(report)
+    model.stream(language=language)  # a wrong one is refused before a teacher is loaded
     utterances = read_corpus(data, "test")
     own_teacher = model.folder.resolve().parent / "teacher"
     teacher = None
@@ -32,7 +38,7 @@ def evaluate_corpus(
         teacher = found if found.teacher.fingerprint == model.manifest.teacher_fingerprint else None
     if report and teacher is None and recorded_teacher:
         note(f"the report leaves out the teacher, {recorded_teacher.get('name')}; name it with --teacher")
-    results = evaluate(model, utterances, alignments, teacher)
+    results = evaluate(model, utterances, alignments, teacher, language=language)
     if report:
         write_report(report, results, teacher, f"Results on {data.resolve().name}")
     return results

@@ -9,8 +9,11 @@ from typing import Any
 import jiwer
 import numpy as np
 from numpy.typing import NDArray
+from whisper_normalizer.basic import BasicTextNormalizer
+from whisper_normalizer.english import EnglishTextNormalizer
 
 from firstword.data.text import normalise, split_words
+from firstword.runtime.asr.languages import language_code
 
 _RESAMPLES = 1000
 _KINDS = ("substitute", "delete", "insert")
@@ -47,6 +50,17 @@ class EditCounts:
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[jiwer.AlignmentChunk]:
     """The runs of matches and edits between two lists of words."""
     return jiwer.process_words(" ".join(reference), " ".join(hypothesis)).alignments[0]
+
+
+def standardised(texts: Sequence[str], language: str | None) -> list[str]:
+    """Texts in a known language, through Whisper's normaliser for it, as the public leaderboards score them.
+
+    English has one of its own, which also settles numbers, titles, contractions and British spellings.
+    """
+    if language is None:
+        return list(texts)
+    normaliser = EnglishTextNormalizer() if language_code(language) == "en" else BasicTextNormalizer()
+    return list(map(normaliser, texts))
 
 
 def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> EditCounts:

@@ -23,10 +23,12 @@ def accuracy_table(results: Results) -> Table:
 
 def delay_table(results: Results) -> Table:
     """The delay percentiles of each way of decoding. Empty when there was nothing to measure delay against."""
+    named = [(name, score.delays) for name, score in _named_scores(results)]
+    named[1:1] = [("live, last change", results.stable)] if results.stable else []
     rows = [
-        [name, *map(_percentiles, score.delays.summary().values()), str(len(score.delays.words))]
-        for name, score in _named_scores(results)
-        if score.delays.words
+        [name, *map(_percentiles, delays.summary().values()), str(len(delays.words))]
+        for name, delays in named
+        if delays.words
     ]
     return [["", "word delay", "FTD", "LTD", "words timed"], *rows] if rows else []
 
@@ -34,7 +36,14 @@ def delay_table(results: Results) -> Table:
 def accuracy_caption(results: Results) -> str:
     against = "the transcripts" if results.text_source == "transcripts" else "the teacher's output (no transcripts)"
     words = int(results.live.words.lengths.sum())
-    return f"Errors against {against}: {len(results.utterances)} utterances, {words} words, {results.model.precision}"
+    caption = (
+        f"Errors against {against}: {len(results.utterances)} utterances, {words} words, {results.model.precision}"
+    )
+    if results.language:
+        caption += f", held to {results.language}, with Whisper's normaliser"
+    if results.changed_share is not None:
+        caption += f". {results.changed_share:.1%} of the live words replaced other text"
+    return caption
 
 
 def delay_caption(results: Results) -> str:

@@ -10,6 +10,7 @@ from firstword.asr.export.graphs import chunking_of, front_graph, second_pass_gr
 from firstword.asr.export.lowering import Recogniser, lowered
 from firstword.asr.export.packed import packed_tensors
 from firstword.asr.export.parity import check_bundle
+from firstword.asr.export.transducer import write_transducer
 from firstword.asr.models.network import Network
 from firstword.asr.weights import load_network
 from firstword.export.rounding import default_weight_bits
@@ -40,6 +41,8 @@ def write_bundle(
         save_network(network, folder / bundle.WEIGHTS)
         if network.decoder is not None:
             ir.save(second_pass_graph(network.decoder, network.config.encoder.width), folder / bundle.DECODER)
+    elif network.transducer is not None:
+        write_transducer(folder, network.transducer)
     write_checksums(folder)
     check_bundle(folder, network.eval())
 

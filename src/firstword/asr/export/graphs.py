@@ -15,7 +15,7 @@ from firstword.asr.models.decoder import Decoder
 from firstword.asr.models.network import Network
 from firstword.asr.models.parakeet import StreamingParakeet
 from firstword.export.tracing import trace
-from firstword.runtime.bundle import STATISTICS, Manifest, State
+from firstword.runtime.bundle import STATISTICS, AsrManifest, State
 
 
 class _StudentStep(nn.Module):
@@ -93,10 +93,10 @@ class _SecondPass(nn.Module):
         return self.decoder(encoded, None, labels, lengths)
 
 
-def chunking_of(manifest: Manifest) -> Chunking:
+def chunking_of(manifest: AsrManifest) -> Chunking:
     timing = manifest.timing
     chunk, left = timing.chunk_ms // timing.frame_ms, timing.left_context_ms // timing.frame_ms
-    return Chunking(chunk, left, timing.lookahead_frames)
+    return Chunking(chunk, left, timing.lookahead_frames, timing.revises)
 
 
 def describe_states(encoder: Conformer, left_frames: int) -> list[State]:
@@ -108,7 +108,7 @@ def describe_states(encoder: Conformer, left_frames: int) -> list[State]:
     ]
 
 
-def _step_signature(manifest: Manifest) -> tuple[tuple[Any, ...], list[str], list[str], Any]:
+def _step_signature(manifest: AsrManifest) -> tuple[tuple[Any, ...], list[str], list[str], Any]:
     """What `trace` needs for a step: example inputs, the inputs' and outputs' names, and the batch axes."""
     streams = 3
     batch = {0: Dim("batch")}
@@ -116,18 +116,18 @@ def _step_signature(manifest: Manifest) -> tuple[tuple[Any, ...], list[str], lis
     return (
         (torch.zeros(streams, manifest.window_samples), torch.zeros(streams, dtype=torch.long), states),
         ["samples", "offset", *(name for state in manifest.states for name in state.inputs)],
-        ["log_probs", "encoded", *(state.name for state in manifest.states)],
+        ["frames" if manifest.transducer else "log_probs", "encoded", *(state.name for state in manifest.states)],
         (batch, batch, [[batch] * state.layers for state in manifest.states]),
     )
 
 
-def step_graph(network: Network | StreamingParakeet, manifest: Manifest) -> ir.Model:
+def step_graph(network: Network | StreamingParakeet, manifest: AsrManifest) -> ir.Model:
     """The ONNX graph of one streaming step, for any number of streams."""
     step = _StudentStep(network, chunking_of(manifest)) if isinstance(network, Network) else _ConvertedStep(network)
     return trace(step, *_step_signature(manifest))
 
 
-def front_graph(network: StreamingParakeet, manifest: Manifest) -> ir.Model:
+def front_graph(network: StreamingParakeet, manifest: AsrManifest) -> ir.Model:
     """The ONNX graph of a converted model's front end, which feeds the compiled engine."""
     example = (torch.zeros(3, manifest.window_samples), torch.zeros(3, *manifest.states[-1].shape))
     batch = Dim("batch")

@@ -7,10 +7,11 @@ from pathlib import Path
 import torch
 
 from firstword.asr.export.graphs import chunking_of
+from firstword.asr.export.transducer import check_transducer
 from firstword.asr.models.decoder import Decoder
 from firstword.asr.models.frontend import with_margins
-from firstword.asr.models.network import Network
-from firstword.asr.models.parakeet import StreamingParakeet
+from firstword.asr.models.network import Network, Output
+from firstword.asr.models.parakeet import HeadOutput, StreamingParakeet
 from firstword.export.parity import STEPS, TOLERANCE, probe_audio, require_close
 from firstword.runtime import bundle
 from firstword.runtime.asr.recognizer import open_engine
@@ -21,6 +22,7 @@ def check_bundle(folder: Path, network: Network | StreamingParakeet) -> None:
     """Check the bundle's chained steps, alone and in a batch of three, against the masked pass that training ran."""
     manifest = bundle.read_manifest(folder, bundle.AsrManifest)
     chunking = chunking_of(manifest)
+    masked: Output | HeadOutput
     if isinstance(network, Network):
         audio = probe_audio(3, STEPS * manifest.chunk_samples)
         masked = network(network.features(with_margins(torch.from_numpy(audio))), chunking)
@@ -30,6 +32,8 @@ def check_bundle(folder: Path, network: Network | StreamingParakeet) -> None:
         steps = max(3 * chunking.left_frames // (2 * chunking.chunk_frames), 16)  # dear, so just until the ring wraps
         audio = probe_audio(3, steps * manifest.chunk_samples)
         masked = network(network.features(torch.from_numpy(audio)))
+        if network.transducer is not None:
+            check_transducer(folder, network.transducer, masked.frames[0])
     cases = {bundle.ENCODERS[precision]: precision for precision in bundle.precisions(folder)}
     cases[bundle.PACKED] = "int8"
     for name, precision in cases.items():

@@ -23,6 +23,8 @@ class Chunking(NamedTuple):
     chunk_frames: int
     left_frames: int
     lookahead_frames: int = 0
+    revises: bool = False
+    """Whether the look-ahead's frames are output too. They give provisional text, which the next window revises."""
 
     @property
     def window_frames(self) -> int:
@@ -42,6 +44,20 @@ class Chunking(NamedTuple):
             return rows.narrow(axis, 0, self.chunk_frames)
         windows = rows.unflatten(axis, (-1, self.window_frames))
         return windows.narrow(axis + 1, 0, self.chunk_frames).flatten(axis, axis + 1)
+
+    def output(self, rows: Tensor) -> Tensor:
+        """Of (B, windows end to end, ...), the frames that a stream's search is given."""
+        return rows if self.revises else self.kept(rows)
+
+    def readings(self, output: Tensor) -> list[Tensor]:
+        """Sort `output` into whole readings of the audio: the chunks, and then each with a chunk less of look-ahead.
+
+        Reading r starts r chunks into the audio.
+        """
+        if not self.revises:
+            return [output]
+        windows = output.unflatten(1, (-1, self.window_frames))
+        return [part.flatten(1, 2) for part in windows.split(self.chunk_frames, 2)]
 
 
 class Layout(NamedTuple):
@@ -73,7 +89,7 @@ def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages
         ages: (B, L), how many frames before the first new one each remembered frame lies; 0 if there is none.
     """
     _, count, width = frames.shape
-    chunk, left, lookahead = chunking or Chunking(count, 0)
+    chunk, left, lookahead, _ = chunking or Chunking(count, 0)
     indices = torch.arange(count, device=frames.device)
     chunk_start = indices // (chunk + lookahead) * chunk
     place = indices % (chunk + lookahead)

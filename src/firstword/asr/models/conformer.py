@@ -90,7 +90,10 @@ class WindowTaps(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         by_channel = frames.flatten(0, 1).T.contiguous().unflatten(1, frames.shape[:2])
-        mixed = (by_channel @ self.weight).flatten(1).T.contiguous()
+        mixed = by_channel @ self.weight
+        if mixed.requires_grad:  # given a transposed gradient, PyTorch would copy and multiply one channel at a time
+            mixed.register_hook(Tensor.contiguous)
+        mixed = mixed.flatten(1).T.contiguous()
         return mixed.unflatten(0, (len(frames), -1)) + self.bias.to(mixed.dtype)
 
 
@@ -196,7 +199,7 @@ class Conformer(nn.Module):
         """(B, T, width) to the same, and what these frames add to the state (see `EncoderState.after`).
 
         Without `state` the frames start a stream. Without `chunking` they have full context. With look-ahead
-        they are whole chunks and then one look-ahead, which gives no output.
+        they are whole chunks and then one look-ahead, and the output is as `Chunking.output` says.
         """
         windows = chunking or Chunking(frames.shape[1], 0)
         real = None if lengths is None else torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
@@ -207,4 +210,4 @@ class Conformer(nn.Module):
         for index, block in enumerate(self.blocks):
             frames, (keys, values, history) = block(frames, layout, real, state and state.blocks[index])
             added.append(BlockState(windows.kept(keys, 2), windows.kept(values, 2), history))
-        return windows.kept(frames), added
+        return windows.output(frames), added

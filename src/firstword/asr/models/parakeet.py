@@ -1,16 +1,18 @@
-"""NVIDIA's FastConformer with a CTC head, as trained (offline) and as converted (streaming), on our Conformer."""
+"""NVIDIA's FastConformer, CTC or transducer, as trained (offline) and as converted (streaming), on our Conformer."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from firstword.asr.models.attention import Chunking
-from firstword.asr.models.conformer import Conformer, EncoderState
+from firstword.asr.models.conformer import BlockState, Conformer, EncoderState
 from firstword.asr.models.frontend import HOP, WINDOW
-from firstword.asr.models.network import Output
 from firstword.asr.models.running_norm import RunningNorm
+from firstword.asr.models.transducer import Transducer
 from firstword.depthwise import Depthwise
 from firstword.runtime.networks import ParakeetConfig
 
@@ -20,6 +22,7 @@ SPAN = WINDOW + 1
 
 _LOG_GUARD = 2.0**-24
 _EPSILON = 1e-5
+_SHORTEST_SAMPLES = 3200
 
 
 class EmphasisedSpectrum(nn.Module):
@@ -83,6 +86,16 @@ class SeparableSubsampling(nn.Module):
         return self.project(image.flatten(2))
 
 
+class HeadOutput(NamedTuple):
+    """What a Parakeet's forward pass gives."""
+
+    frames: Tensor
+    """(B, T, C) CTC log-probabilities; or for a transducer, the (B, T, width) frames that its joint network takes."""
+    encoded: Tensor
+    added: list[BlockState]
+    """For `EncoderState.after`."""
+
+
 class _Parakeet(nn.Module):
     """The layers that the offline and the streaming Parakeet share: all but the normalisation of features."""
 
@@ -93,11 +106,18 @@ class _Parakeet(nn.Module):
         self.filterbank = MelEnergies(config)
         self.subsampling = SeparableSubsampling(config, padded=chunking is None)
         self.encoder = Conformer(config.encoder, chunking)
-        self.head = nn.Linear(config.encoder.width, config.classes)
+        self.head = nn.Linear(config.encoder.width, config.head_outputs)
+        sizes = config.transducer
+        self.transducer = Transducer(sizes, config.classes, skips=chunking is None) if sizes else None
 
-    def forward(self, features: Tensor, state: EncoderState | None = None) -> Output:
+    @property
+    def device(self) -> torch.device:
+        return self.filterbank.mel_weights.device
+
+    def forward(self, features: Tensor, state: EncoderState | None = None) -> HeadOutput:
         encoded, added = self.encoder(self.subsampling(features), self.chunking, state=state)
-        return Output(self.head(encoded).float().log_softmax(-1), encoded, added)
+        frames = self.head(encoded).float()
+        return HeadOutput(frames if self.transducer else frames.log_softmax(-1), encoded, added)
 
 
 class OfflineParakeet(_Parakeet):
@@ -122,6 +142,10 @@ class OfflineParakeet(_Parakeet):
         features = centred / (variance.sqrt() + _EPSILON)
         # A band that the recording leaves empty has next to no variance, which must not magnify the other frames.
         return features if heard is None else torch.where(heard[..., None], features, features.clamp(-3, 3))
+
+    def whole(self, samples: Tensor) -> Tensor:
+        """The head's (T, size) frames of one whole clip, however short."""
+        return self(self.features(F.pad(samples, (0, max(_SHORTEST_SAMPLES - len(samples), 0)))[None])).frames[0]
 
 
 class StreamingParakeet(_Parakeet):
@@ -151,7 +175,7 @@ class StreamingParakeet(_Parakeet):
             if isinstance(layer, Depthwise) and layer.bias is not None:
                 shifted = [F.pad(layer.weight, (place, window))[:, : history + window] for place in range(window)]
                 weights |= {f"{name}.weight": torch.stack(shifted, 2), f"{name}.bias": layer.bias.repeat(window, 1)}
-        network.load_state_dict(weights, assign=True)
+        network.load_state_dict({name: weights[name] for name in network.state_dict()}, assign=True)
         return network.requires_grad_(False)
 
     def with_margins(self, samples: Tensor) -> Tensor:

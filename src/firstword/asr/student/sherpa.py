@@ -120,7 +120,7 @@ def _write_int8(model: ir.Model, path: Path) -> None:
 
 def _first_inputs(network: Network, chunking: Chunking) -> dict[str, np.ndarray]:
     encoder = network.config.encoder
-    chunk, slots, _ = chunking
+    chunk, slots, *_ = chunking
     return {
         "x": np.zeros((1, (chunk - 1) * SUBSAMPLING + SUBSAMPLING_WINDOW, MELS), np.float32),
         "offset": np.array([slots], np.int64),

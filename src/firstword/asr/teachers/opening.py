@@ -19,7 +19,8 @@ from firstword.training.precision import bfloat16_is_faster
 def open_teacher(name: str | Path) -> Teacher:
     """Load the teacher that `name` stands for, on the training device.
 
-    It is one of ours (its folder, or the run's), a WeNet folder, or a transformers CTC model (a folder or hub name).
+    It is one of ours (its folder, or the run's), a WeNet folder, or a folder or hub name in transformers' format:
+    a CTC model, or a Parakeet transducer.
     """
     device = processes.state().device
     folder = user_path(name)
@@ -33,7 +34,12 @@ def open_teacher(name: str | Path) -> Teacher:
             f"{name}: not a teacher; give a folder from `firstword teacher asr`, a WeNet model's folder, "
             "or a transformers CTC model's folder or hub name (owner/name)"
         )
-    from firstword.asr.teachers.pretrained import PretrainedTeacher  # transformers takes seconds to import
+    from firstword.asr.convert.families import transducer_family_of  # transformers takes seconds to import
+    from firstword.asr.teachers.pretrained import PretrainedTeacher
 
+    if family := transducer_family_of(str(name)):
+        transducer = family(str(name))
+        transducer.ready("auto")
+        return transducer
     dtype = torch.bfloat16 if bfloat16_is_faster(device.type) else torch.float32
     return PretrainedTeacher(str(name if is_hub_name(name) else folder), device, dtype)

@@ -53,20 +53,21 @@ class PretrainedTokenizer:
         return [self._ids[index] for index in ids if index in self._ids]
 
 
-def load_ctc_model(name: str) -> tuple[Any, Any, Any]:
-    """transformers' model in float32, its feature extractor and its tokenizer."""
+def load_pretrained(name: str, auto_class: str = "AutoModelForCTC") -> tuple[Any, Any, Any]:
+    """transformers' recogniser in float32, its feature extractor and its tokenizer."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    kind = auto_class.removeprefix("AutoModelFor")
     try:
-        model, loading = transformers.AutoModelForCTC.from_pretrained(
+        model, loading = getattr(transformers, auto_class).from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, **NO_OUTSIDE_CODE
         )
         features = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # transformers passes on the errors of the hub client and of each file format
-        raise FirstwordError(f"{name}: not a CTC model that transformers loads ({first_line(error)})") from error
+        raise FirstwordError(f"{name}: not a {kind} model that transformers loads ({first_line(error)})") from error
     if any("head" in key for key in loading["missing_keys"]):
-        raise FirstwordError(f"{name}: it has no trained CTC head; name a checkpoint fine-tuned for recognition")
+        raise FirstwordError(f"{name}: it has no trained {kind} head; name a checkpoint fine-tuned for recognition")
     if features.sampling_rate != SAMPLE_RATE:
         raise FirstwordError(f"{name}: it takes {features.sampling_rate} Hz audio; a teacher must take 16000")
     for key, parameter in model.named_parameters():
@@ -79,7 +80,7 @@ class PretrainedTeacher:
     """A CTC checkpoint that transformers loads and runs, as a frozen teacher."""
 
     def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
-        model, self._features, tokenizer = load_ctc_model(name)
+        model, self._features, tokenizer = load_pretrained(name)
         self.name = name if is_hub_name(name) else Path(name).resolve().name
         self.tokenizer = PretrainedTokenizer(tokenizer, model.config.vocab_size, model.config.pad_token_id)
         settings = [json.loads(self._features.to_json_string()), self.tokenizer.tokens]

@@ -1,4 +1,2 @@
-# Makes a Parakeet CTC model stream, from untranscribed audio. These are the defaults of a conversion.
-streaming: {chunk_ms: 160, lookahead_ms: 160}
+# Makes a Parakeet model stream, from untranscribed audio, with the defaults for its family: CTC or transducer.
 adapters: {kind: low_rank, rank: 32}
-distill: {min_delay_ms: 0, tab_ms: 160}

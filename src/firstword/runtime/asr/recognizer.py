@@ -1,17 +1,23 @@
-"""A loaded recogniser and its live streams."""
+"""A loaded recogniser."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from firstword.runtime import bundle
 from firstword.runtime.asr.hotwords import BOOST, Alphabet, Hotwords
+from firstword.runtime.asr.languages import Language, language_code
 from firstword.runtime.asr.rescoring import Rescorer
 from firstword.runtime.asr.search import Greedy, PrefixBeam
+from firstword.runtime.asr.streams import CtcStream, RecognizerStream, TransducerStream
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.transducer import Transducer
+from firstword.runtime.asr.transducer_search import Lattice, TransducerBeam, TransducerGreedy
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
 from firstword.runtime.checksums import check_files
 from firstword.runtime.engines.base import Engine
@@ -21,9 +27,6 @@ from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
 from firstword.runtime.samples import Floats
 from firstword.runtime.streams import Model, Stream, check_threads
-
-_ChunkOutputs = tuple[Floats, list[int], Floats]
-"""Log-probabilities, the likeliest token and the encoding, for each frame."""
 
 
 def check_rescoring(name: str | Path, manifest: bundle.AsrManifest) -> None:
@@ -59,11 +62,16 @@ class Recognizer(Model[Event]):
         check_threads(threads)
         check_files(folder)
         super().__init__(folder, open_engine(folder, self.manifest, self.precision, threads, compiled), threads)
+        config = self.manifest.transducer
+        self.transducer = Transducer(folder, config, self.precision, threads) if config else None
         self._speller = Speller(self.manifest.tokens)
+        self._languages: dict[str, Language] = {}
 
     def stream(
         self,
         *,
+        language: str | None = None,
+        plain: bool = False,
         beam: int | None = None,
         rescore: bool = False,
         hotwords: Iterable[str] | Hotwords | None = None,
@@ -75,7 +83,9 @@ class Recognizer(Model[Event]):
         """Open a live stream. What is not given comes from the bundle.
 
         Args:
-            beam: 1 for greedy search, the default without `rescore` or `hotwords`; more for prefix beam search.
+            language: a code such as "de", to write in that language's letters alone.
+            plain: lower case, and no punctuation.
+            beam: 1 for greedy search, the default without `rescore` or `hotwords`; more for beam search.
             rescore: let the attention decoder choose each Final from the beam.
             hotwords: words or phrases for the beam search to favour, or what `hotwords` made of them.
             boost: what each of their letters adds to a log-probability.
@@ -98,15 +108,35 @@ class Recognizer(Model[Event]):
         for name, seconds in ("endpoint", endpoint_s), ("longest utterance", max_utterance_s):
             if not 0 < seconds <= MAX_UTTERANCE_S:
                 raise FirstwordError(f"the {name} must be over 0 and at most {MAX_UTTERANCE_S} seconds, not {seconds}")
-        transcript = Transcript(
-            self._speller,
-            Greedy() if beam == 1 else PrefixBeam(beam, prepared or None),
-            self._rescorer if rescore else None,
-            self.manifest.timing.frame_ms / 1000,
-            endpoint_s,
-            max_utterance_s,
+        manifest, timing = self.manifest, self.manifest.timing
+        held_to = None if language is None else self._language(language)
+        transcript_of = partial(
+            Transcript,
+            self._plain_speller if plain else self._speller,
+            rescorer=self._rescorer if rescore else None,
+            frame_s=timing.frame_ms / 1000,
+            endpoint_s=endpoint_s,
+            max_utterance_s=max_utterance_s,
+            revised_frames=timing.lookahead_frames if timing.revises else 0,
         )
-        return RecognizerStream(self, transcript, count_flush)
+        if self.transducer is None:
+            ctc = Greedy() if beam == 1 else PrefixBeam(beam, prepared or None)
+            return CtcStream(self, manifest, transcript_of(ctc), count_flush, ctc, held_to)
+        lattice = Lattice(self.transducer.config.max_tokens_per_frame, held_to, defaults.blank_penalty)
+        start = self.transducer.start
+        search = (
+            TransducerGreedy(lattice, start) if beam == 1 else TransducerBeam(lattice, start, beam, prepared or None)
+        )
+        return TransducerStream(self, manifest, transcript_of(search), count_flush, search, self.transducer)
+
+    def _language(self, language: str) -> Language:
+        if (code := language_code(language)) not in self._languages:
+            self._languages[code] = Language(language, self.manifest.tokens)
+        return self._languages[code]
+
+    @cached_property
+    def _plain_speller(self) -> Speller:
+        return Speller(self.manifest.tokens, plain=True)
 
     def hotwords(self, phrases: Iterable[str], boost: float | None = None) -> Hotwords:
         """Prepare a list of hotwords once, for any number of streams."""
@@ -132,32 +162,21 @@ class Recognizer(Model[Event]):
         check_rescoring(self.folder, self.manifest)
         return Rescorer(bundle.open_graph(self.folder / bundle.DECODER, self.threads), self.manifest.decoding)
 
-    def _parts(self, outputs: list[Floats]) -> list[_ChunkOutputs]:
-        log_probs, encoded = outputs
+    def _parts(self, outputs: list[Floats]) -> list[Any]:
+        frames, encoded = outputs
         # Indexing, not zip: iterating over an array ends in a formatted IndexError, dear at every step.
-        return [(log_probs[row], tokens, encoded[row]) for row, tokens in enumerate(log_probs.argmax(2).tolist())]
+        if self.transducer:
+            return [frames[row] for row in range(len(frames))]
+        return [(frames[row], tokens, encoded[row]) for row, tokens in enumerate(frames.argmax(2).tolist())]
 
-
-class RecognizerStream(Stream[Event]):
-    """One live audio stream of a recogniser. It gives Partial and Final events."""
-
-    def __init__(self, model: Recognizer, transcript: Transcript, count_flush: bool) -> None:
-        super().__init__(model, model.manifest, count_flush)
-        self._transcript = transcript
-
-    @property
-    def settled(self) -> str:
-        """The words since the last Final that can no longer change."""
-        with self._model._lock:
-            return self._transcript.settled
-
-    def _advance(self, part: _ChunkOutputs) -> list[Event]:
-        log_probs, likeliest, encoded = part
-        now_s = self._now_s
-        events = []
-        for frame, token in enumerate(likeliest):
-            events += self._transcript.advance(log_probs[frame], token, encoded[frame], now_s)
-        return events
-
-    def _last_events(self) -> list[Event]:
-        return self._transcript.end()
+    def _advance_each(
+        self, batch: Sequence[Stream[Event]], parts: list[Any], events: dict[Stream[Event], list[Event]]
+    ) -> None:
+        if self.transducer is None:
+            return super()._advance_each(batch, parts, events)
+        windows: dict[Any, list[Floats]] = defaultdict(list)
+        for stream, frames in zip(batch, parts, strict=True):
+            windows[stream].append(frames)
+        searches = [stream._search_windows(own) for stream, own in windows.items()]
+        for stream, new in zip(windows, self.transducer.run(searches), strict=True):
+            events[stream] += new

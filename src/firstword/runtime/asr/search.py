@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from firstword.runtime.asr.hotwords import Hotwords, Match
 from firstword.runtime.asr.text import BLANK
 
-_UNLIKELY_LOG_PROB = -9.0  # no hypothesis is extended by a token below this
+UNLIKELY_LOG_PROB = -9.0  # no hypothesis is extended by a token below this
 _TINY = sys.float_info.min
 
 
@@ -31,7 +31,7 @@ Tokens = tuple[Token, ...]
 
 
 class Hypothesis(NamedTuple):
-    """A candidate transcript of the utterance so far, with its CTC score."""
+    """A candidate transcript of the utterance so far, with its score."""
 
     tokens: Tokens
     log_prob: float
@@ -39,12 +39,10 @@ class Hypothesis(NamedTuple):
 
 
 class Search(Protocol):
-    """A CTC decoder that takes one frame at a time."""
+    """A decoder that takes one frame at a time, as a transcript sees it."""
 
     best: Tokens
     """The same object for as long as it is unchanged."""
-
-    def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None: ...
 
     def hypotheses(self) -> list[Hypothesis]:
         """The candidates so far, the best first."""
@@ -53,6 +51,20 @@ class Search(Protocol):
     def restart(self, kept: Tokens) -> None:
         """Begin an utterance with `kept`. A token that is still the likeliest does not fire again."""
         ...
+
+
+class CtcSearch(Search, Protocol):
+    """A CTC decoder."""
+
+    def advance(self, frame: int, log_probs: NDArray[np.float32], likeliest: int) -> None: ...
+
+
+def likely_tokens(log_probs: NDArray[np.float32], most: int, least_log_prob: float) -> list[int]:
+    """Those of the `most` likeliest classes that reach `least_log_prob`, without the blank."""
+    likely = (log_probs >= least_log_prob).nonzero()[0]
+    if len(likely) > most:
+        likely = likely[np.argpartition(log_probs[likely], -most)[-most:]]
+    return [token for token in likely.tolist() if token != BLANK]
 
 
 class Greedy:
@@ -139,10 +151,8 @@ class PrefixBeam:
             prefix.p_non_blank /= scale
 
     def _candidates(self, log_probs: NDArray[np.float32], likeliest: int) -> list[tuple[int, float]]:
-        likely = (log_probs >= min(_UNLIKELY_LOG_PROB, log_probs[likeliest])).nonzero()[0]
-        if len(likely) > self._beam:
-            likely = likely[np.argpartition(log_probs[likely], -self._beam)[-self._beam :]]
-        return [(token, math.exp(log_probs[token])) for token in likely.tolist() if token != BLANK]
+        likely = likely_tokens(log_probs, self._beam, min(UNLIKELY_LOG_PROB, log_probs[likeliest]))
+        return [(token, math.exp(log_probs[token])) for token in likely]
 
     def _extend(self, grown: dict[tuple[int, ...], _Prefix], candidates: list[tuple[int, float]], frame: int) -> None:
         scores = [prefix.score(prefix.match.partial_bonus) for prefix in grown.values()]

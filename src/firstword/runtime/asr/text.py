@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 BLANK = 0
@@ -16,8 +17,15 @@ UNSPACED = "\u3005\u3007\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PIECE = re.compile(f"{WORD_MARK}|[{UNSPACED}]|[^{WORD_MARK}{UNSPACED}]+")
+_MAYBE_PUNCTUATION = re.compile(r"(?!%|(?<=\w)['’]\w|(?<=\d)[.,:/]\d|(?<!\w)-\d)[^\w\s]")
+_MARKS = re.compile(f"{WORD_MARK}?[.,!?:;…。，、！？：；]+")
 is_special = re.compile("<.+>").fullmatch
 """A token such as `<unk>`, which spells nothing."""
+
+
+def is_punctuation(token: str) -> bool:
+    """Whether a token is only the marks that end a clause or a sentence."""
+    return bool(_MARKS.fullmatch(token))
 
 
 def join_words(words: Iterable[str]) -> str:
@@ -30,29 +38,48 @@ def append_word(text: str, word: str) -> str:
     return text[:-1] + join_words([text[-1], word]) if text else word
 
 
-class Speller:
-    """Spells token ids as words."""
+def plain_words(text: str) -> list[str]:
+    """Text as words with no capitals or punctuation, but for what a word or a number needs: don't, 3.5, -2, 10%."""
 
-    def __init__(self, tokens: Sequence[str]) -> None:
+    def unless_punctuation(found: re.Match[str]) -> str:
+        return " " if unicodedata.category(found[0]).startswith("P") else found[0]
+
+    return _MAYBE_PUNCTUATION.sub(unless_punctuation, text.lower()).split()
+
+
+class Speller:
+    """Spells token ids as words. A punctuation mark is part of the word before it, and with none is dropped."""
+
+    def __init__(self, tokens: Sequence[str], plain: bool = False) -> None:
+        self._plain = plain
         self._pieces = [
-            [(piece, bool(_UNSPACED.match(piece))) for piece in _PIECE.findall(token) if not is_special(token)]
+            [
+                (piece, bool(_UNSPACED.match(piece)), is_punctuation(piece))
+                for piece in _PIECE.findall(token)
+                if not is_special(token)
+            ]
             for token in tokens
         ]
+        self.is_punctuation = list(map(is_punctuation, tokens))
 
     def words(self, ids: Iterable[int]) -> list[tuple[str, int, int]]:
         """Each word, with the positions in `ids` of its first and last token."""
         words: list[tuple[str, int, int]] = []
-        open_word = False
+        open_word = spaced = False
         for position, token in enumerate(ids):
-            for piece, unspaced in self._pieces[token]:
+            for piece, unspaced, is_mark in self._pieces[token]:
                 if piece == WORD_MARK:
-                    open_word = False
-                elif open_word and not unspaced:
+                    open_word, spaced = False, True
+                    continue
+                if words and (is_mark or (open_word and not unspaced)):
                     text, first, _ = words[-1]
-                    words[-1] = (text + piece, first, position)
-                else:
+                    words[-1] = (f"{text} {piece}" if spaced else text + piece, first, position)  # French has "oui ?"
+                elif not is_mark:
                     words.append((piece, position, position))
                     open_word = not unspaced
+                spaced = False
+        if self._plain:
+            return [(part, first, last) for text, first, last in words for part in plain_words(text)]
         return words
 
     def text(self, ids: Iterable[int]) -> str:

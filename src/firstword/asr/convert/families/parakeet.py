@@ -1,30 +1,29 @@
-"""A Parakeet CTC checkpoint in transformers' format, loaded into our Conformer."""
+"""What the families of Parakeet checkpoints share: transformers' FastConformer, loaded into our Conformer."""
 
 from __future__ import annotations
 
 import json
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 import torch
-import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
+from firstword.asr.convert.recipe import ConvertDistillSettings
 from firstword.asr.models.frontend import HOP, WINDOW
-from firstword.asr.models.parakeet import FFT, OfflineParakeet
-from firstword.asr.teachers.pretrained import PretrainedTokenizer, load_ctc_model
+from firstword.asr.models.parakeet import FFT, OfflineParakeet, StreamingParakeet
+from firstword.asr.teachers.pretrained import PretrainedTokenizer, load_pretrained
 from firstword.files import user_path
 from firstword.loading import is_hub_name
-from firstword.runtime.errors import FirstwordError, first_line
-from firstword.runtime.networks import EncoderConfig, ParakeetConfig
+from firstword.runtime.errors import FirstwordError
+from firstword.runtime.networks import EncoderConfig, ParakeetConfig, TransducerConfig
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 from firstword.training import processes
 from firstword.training.fingerprint import fingerprint, unused_fields
 from firstword.training.precision import use_bfloat16
 
-_SHORTEST_SAMPLES = 3200
-_OTHER_RECIPES = "to train a new student from it, use --recipe wav2vec2, parakeet or small"
+OTHER_RECIPES = "to train a new student from it, use --recipe wav2vec2, parakeet or small"
 
 _LAYERS = {
     "before.norm": "norm_feed_forward1",
@@ -42,27 +41,57 @@ _LAYERS = {
 }
 
 
-class ParakeetTeacher:
-    """A Parakeet CTC checkpoint as a frozen teacher.
+class ParakeetTeacher(ABC):
+    """A Parakeet checkpoint as a frozen teacher. A subclass is one family: a kind of head, and how it is converted.
 
     Its network starts as float32 on the CPU.
     """
 
+    auto_class: ClassVar[str]
+    """The name of the class in transformers that loads it."""
+    recipe_defaults: ClassVar[dict[str, Any]] = {}
+    """Where a conversion's defaults differ for this family."""
+
     def __init__(self, name: str) -> None:
-        source = name if is_hub_name(name) else str(user_path(name))
-        _check_architecture(source)
-        model, extractor, tokenizer = load_ctc_model(source)
+        source = source_of(name)
+        model, extractor, tokenizer = load_pretrained(source, self.auto_class)
         self.name = name if is_hub_name(name) else Path(source).resolve().name
-        self.tokenizer = PretrainedTokenizer(tokenizer, model.config.vocab_size, model.config.pad_token_id)
+        self.tokenizer = PretrainedTokenizer(tokenizer, model.config.vocab_size, self._blank(model.config))
+        config = _translate_config(name, model.config, extractor, self._transducer_config(name, model.config))
         with torch.device("meta"):
-            self.network = OfflineParakeet(_translate_config(name, model.config, extractor))
-        weights = _translate_weights(model, self.tokenizer.order)
+            self.network = OfflineParakeet(config)
+        with torch.no_grad():
+            weights = _encoder_weights(model) | self._head_weights(model)
         weights["filterbank.mel_weights"] = extractor.mel_filters.T[: FFT // 2].contiguous()
         self.network.load_state_dict(weights, assign=True)
         self.network.eval().requires_grad_(False)
+        self._in_bfloat16 = False
         self.frame_samples = self.network.frame_samples
-        sizes = self.network.config.model_dump(exclude=unused_fields(self.network.config))
+        sizes = config.model_dump(exclude=unused_fields(config))
         self.fingerprint = fingerprint(model, json.dumps([sizes, self.tokenizer.tokens]))
+
+    @abstractmethod
+    def _blank(self, config: Any) -> int:
+        """The blank's number in the checkpoint."""
+
+    def _transducer_config(self, name: str, config: Any) -> TransducerConfig | None:
+        return None
+
+    @abstractmethod
+    def _head_weights(self, model: Any) -> dict[str, Tensor]:
+        """The weights that follow the encoder, by our names and in our order of tokens."""
+
+    @abstractmethod
+    def log_probs(self, samples: Samples) -> Tensor:
+        """As `Teacher.log_probs`."""
+
+    @abstractmethod
+    def objective(self, student: StreamingParakeet, settings: ConvertDistillSettings) -> nn.Module:
+        """The loss that makes `student` follow this teacher."""
+
+    @abstractmethod
+    def greedy(self, network: OfflineParakeet | StreamingParakeet, frames: Tensor) -> list[int]:
+        """The tokens that a network of this family writes, from its head's (T, size) frames of one clip."""
 
     def ready(self, precision: str) -> None:
         """Move to the training device, with the matrices in the type that they will be multiplied in."""
@@ -74,48 +103,54 @@ class ParakeetTeacher:
                 # Copied even where nothing changes: one view would keep all of the mapped checkpoint in memory.
                 weight.data = weight.data.to(device, torch.bfloat16 if in_bfloat16 and is_matrix else None, copy=True)
         self.network.to(device)
+        self._in_bfloat16 = in_bfloat16
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.network.device.type, torch.bfloat16, enabled=self._in_bfloat16)
 
     @torch.no_grad()
-    def log_probs(self, samples: Samples) -> Tensor:
-        weight = self.network.head.weight
-        clip = torch.from_numpy(np.pad(samples, (0, max(_SHORTEST_SAMPLES - len(samples), 0)))).to(weight.device)
-        with torch.autocast(weight.device.type, torch.bfloat16, enabled=weight.dtype == torch.bfloat16):
-            return self.network(self.network.features(clip[None])).log_probs[0].cpu()
+    def frames(self, samples: Samples) -> Tensor:
+        """The head's (T, size) frames of one whole clip."""
+        with self._autocast():
+            return self.network.whole(torch.from_numpy(samples).to(self.network.device))
 
 
-def _check_architecture(name: str) -> None:
-    """Refuse any model but a Parakeet CTC one, before any weights are downloaded."""
-    if not is_hub_name(name) and not (Path(name) / "config.json").is_file():
-        raise FirstwordError(
-            f"{name}: only a Parakeet CTC model in transformers' format can be converted, by its folder or hub name "
-            f"(nvidia/parakeet-ctc-0.6b); if this is another teacher, {_OTHER_RECIPES}"
-        )
-    try:
-        kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
-    except Exception as error:  # transformers passes on the errors of the hub client and of each file format
-        raise FirstwordError(f"{name}: not a model that transformers loads ({first_line(error)})") from error
-    if kind != "parakeet_ctc":
-        raise FirstwordError(
-            f"{name}: a {kind} model, and only Parakeet CTC models can be converted; "
-            f"if it has a CTC head, {_OTHER_RECIPES}"
-        )
+def source_of(name: str) -> str:
+    """What transformers is to load: a hub name, or a folder's path."""
+    return name if is_hub_name(name) else str(user_path(name))
 
 
-def _translate_config(name: str, config: Any, extractor: Any) -> ParakeetConfig:
-    theirs = config.encoder_config
-    for key, value, usual in [
-        ("hop_length", extractor.hop_length, HOP),
-        ("win_length", extractor.win_length, WINDOW),
-        ("n_fft", extractor.n_fft, FFT),
-        ("sampling_rate", extractor.sampling_rate, SAMPLE_RATE),
-        ("hidden_act", theirs.hidden_act, "silu"),
-        ("subsampler_hidden_act", getattr(theirs, "subsampler_hidden_act", "relu"), "relu"),
-        ("subsampling_conv_kernel_size", theirs.subsampling_conv_kernel_size, 3),
-        ("subsampling_conv_stride", theirs.subsampling_conv_stride, 2),
-        ("num_key_value_heads", theirs.num_key_value_heads, theirs.num_attention_heads),
-    ]:
+def require(name: str, settings: list[tuple[str, Any, Any]]) -> None:
+    """Refuse a checkpoint unless each of its settings, as (key, its value, ours), is the one that we implement."""
+    for key, value, usual in settings:
         if value != usual:
-            raise FirstwordError(f"{name}: its {key} is {value}, and conversion needs {usual}; {_OTHER_RECIPES}")
+            raise FirstwordError(f"{name}: its {key} is {value}, and conversion needs {usual}; {OTHER_RECIPES}")
+
+
+def linear(name: str, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
+    """A layer's entries in a state dict. Ours always have a bias."""
+    return {
+        f"{name}.weight": weight.detach(),
+        f"{name}.bias": torch.zeros(len(weight)) if bias is None else bias.detach(),
+    }
+
+
+def _translate_config(name: str, config: Any, extractor: Any, transducer: TransducerConfig | None) -> ParakeetConfig:
+    theirs = config.encoder_config
+    require(
+        name,
+        [
+            ("hop_length", extractor.hop_length, HOP),
+            ("win_length", extractor.win_length, WINDOW),
+            ("n_fft", extractor.n_fft, FFT),
+            ("sampling_rate", extractor.sampling_rate, SAMPLE_RATE),
+            ("hidden_act", theirs.hidden_act, "silu"),
+            ("subsampler_hidden_act", getattr(theirs, "subsampler_hidden_act", "relu"), "relu"),
+            ("subsampling_conv_kernel_size", theirs.subsampling_conv_kernel_size, 3),
+            ("subsampling_conv_stride", theirs.subsampling_conv_stride, 2),
+            ("num_key_value_heads", theirs.num_key_value_heads, theirs.num_attention_heads),
+        ],
+    )
     encoder = EncoderConfig(
         blocks=theirs.num_hidden_layers,
         width=theirs.hidden_size,
@@ -133,17 +168,16 @@ def _translate_config(name: str, config: Any, extractor: Any) -> ParakeetConfig:
         mels=theirs.num_mel_bins,
         preemphasis=extractor.preemphasis or 0,
         subsampling=theirs.subsampling_factor,
+        transducer=transducer,
     )
 
 
-@torch.no_grad()
-def _translate_weights(model: Any, order: list[int]) -> dict[str, Tensor]:
-    """The checkpoint's weights by our names. All but the few that are rearranged share their memory with `model`."""
+def _encoder_weights(model: Any) -> dict[str, Tensor]:
+    """The encoder's weights by our names. All but the few that are rearranged share their memory with `model`."""
     weights: dict[str, Tensor] = {}
 
     def put(name: str, weight: Tensor, bias: Tensor | None) -> None:
-        weights[f"{name}.weight"] = weight.detach()
-        weights[f"{name}.bias"] = torch.zeros(len(weight)) if bias is None else bias.detach()
+        weights.update(linear(name, weight, bias))
 
     subsampling = model.encoder.subsampling
     scale = model.encoder.input_scale
@@ -172,6 +206,4 @@ def _translate_weights(model: Any, order: list[int]) -> dict[str, Tensor]:
         kernel, bias = layer.conv.depthwise_conv.weight.flatten(1), layer.conv.depthwise_conv.bias
         shift = -norm.running_mean if bias is None else bias - norm.running_mean
         put(f"{block}.convolution.depthwise", kernel * gain[:, None], shift * gain + norm.bias)
-
-    put("head", model.ctc_head.weight.flatten(1)[order], model.ctc_head.bias[order])
     return weights

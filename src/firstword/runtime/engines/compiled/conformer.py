@@ -1,4 +1,4 @@
-"""`asr.models.conformer.Block` and the CTC head, compiled, over the windows of many streams laid end to end.
+"""`asr.models.conformer.Block` and the head, compiled, over the windows of many streams laid end to end.
 
 A stream's cache is rings, written in place: frame n is in slot n mod slots. A look-ahead's frames go there too, and the
 next window writes over them. Slots before a stream's first frame are never read, so nothing is cleared.
@@ -289,12 +289,12 @@ def _head(frames: Floats, weights: Weights, work: Work, log_probs: Floats, encod
     inputs = work.shared.inputs
     while take_share(work.team, rows):
         for row in share_of(work.team):
-            kept = frames[row // sizes.chunk * sizes.window + row % sizes.chunk]
+            kept = frames[row // sizes.output * sizes.window + row % sizes.output]
             for i in range(len(kept)):
                 encoded[row, i] = kept[i]
             quantise(kept, inputs, row, ZERO, len(inputs.scales))
     multiply(inputs, weights.head, ZERO, work.sums[:rows], log_probs, 0.0, work.team)
-    while take_share(work.team, rows):
+    while weights.is_ctc and take_share(work.team, rows):
         for row in share_of(work.team):
             logits = log_probs[row]
             peak, mass = exponentials(logits, sizes.classes, work.classes)
@@ -307,7 +307,7 @@ def _head(frames: Floats, weights: Weights, work: Work, log_probs: Floats, encod
 def run_blocks(
     weights: Weights, first: int, last: int, pointers: StreamPointers, work: Work, log_probs: Floats, encoded: Floats
 ) -> None:
-    """Take the shared frames through these blocks. After the network's last, write the chunks' to the outputs."""
+    """Take the shared frames through these blocks. After the network's last, write the outputs."""
     sizes, normalised = weights.sizes, work.shared.narrow
     frames = work.shared.frames[: len(pointers) * sizes.window]
     for block in range(first, last):

@@ -75,7 +75,7 @@ class CompiledEngine(Engine):
             ]
         self.max_windows = threads * windows
         self._team_size = min(threads, os.cpu_count() or 1, manifest.parameters // _TEAM_WEIGHTS)
-        self._outputs = [zeros(self.max_windows, sizes.chunk, padded(size)) for size in (sizes.classes, sizes.width)]
+        self._outputs = [zeros(self.max_windows, sizes.output, padded(size)) for size in (sizes.classes, sizes.width)]
         self._pool, self._pool_pid = ThreadPoolExecutor(threads), os.getpid()
         self._memories: dict[int, _StreamState] = {}
         self._handles = count()

@@ -54,10 +54,10 @@ def part_of_caller(function: F) -> F:
     return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compiles a function that Python calls. Other threads run meanwhile, and its code is kept between processes."""
     function.__qualname__ += f"_{_CACHE_KEY}"
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS | options)(function)
     with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
         compiled.enable_caching()
     return cast(F, compiled)

@@ -39,27 +39,38 @@ class Matrices(NamedTuple):
     """(blocks, panels, PANEL)"""
 
 
-def read_matrices(packed: Packed, layers: Sequence[str], inputs: int, outputs: int) -> Matrices:
-    blocks, panels, groups = len(layers), padded(outputs) // PANEL, padded(inputs) // GROUP
-    matrices = Matrices(
-        zeros(packed.weight_bits // 2, blocks, panels, groups, _PLANE_LANES, dtype=np.uint32),
+def empty_matrices(blocks: int, inputs: int, outputs: int, weight_bits: int) -> Matrices:
+    panels, groups = padded(outputs) // PANEL, padded(inputs) // GROUP
+    return Matrices(
+        zeros(weight_bits // 2, blocks, panels, groups, _PLANE_LANES, dtype=np.uint32),
         zeros(blocks, panels, groups, PANEL),
         zeros(blocks, panels, PANEL),
     )
 
-    scratch = np.empty((_PLANE_LANES // _LANES, 4, _LANES), np.uint32)
+
+def set_matrix(matrices: Matrices, block: int, integers: NDArray[np.uint8], scales: Floats, bias: Floats) -> None:
+    """Lay out one block's layer, from its tensors as a packed file has them."""
+    panels = matrices.bias.shape[1]
 
     def by_panel(tensor: NDArray[Any], filler: int = 0) -> NDArray[Any]:
-        if missing := panels * PANEL - outputs:
+        if missing := panels * PANEL - len(tensor):
             tensor = np.concatenate([tensor, np.full((missing, *tensor.shape[1:]), filler, tensor.dtype)])
         return tensor.reshape(panels, PANEL, *tensor.shape[1:])
 
+    scratch = np.empty((_PLANE_LANES // _LANES, 4, _LANES), np.uint32)
+    if not _arrange(by_panel(integers, ZERO_POINT).view(np.uint32), matrices.integers, block, scratch):
+        raise ValueError(f"weights of more than {2 * len(matrices.integers)} bits")
+    matrices.scales[block] = by_panel(scales).swapaxes(1, 2)
+    matrices.bias[block] = by_panel(bias)
+
+
+def read_matrices(packed: Packed, layers: Sequence[str], inputs: int, outputs: int) -> Matrices:
+    matrices = empty_matrices(len(layers), inputs, outputs, packed.weight_bits)
+    groups = padded(inputs) // GROUP
     for block, layer in enumerate(layers):
         integers = packed.tensor(f"{layer}.{TensorPart.INTEGERS}", outputs, groups, GROUP, dtype=np.uint8)
-        if not _arrange(by_panel(integers, ZERO_POINT).view(np.uint32), matrices.integers, block, scratch):
-            raise ValueError(f"{layer} has weights of more than {packed.weight_bits} bits")
-        matrices.scales[block] = by_panel(packed.tensor(f"{layer}.{TensorPart.SCALES}", outputs, groups)).swapaxes(1, 2)
-        matrices.bias[block] = by_panel(packed.tensor(f"{layer}.{TensorPart.BIAS}", outputs))
+        scales = packed.tensor(f"{layer}.{TensorPart.SCALES}", outputs, groups)
+        set_matrix(matrices, block, integers, scales, packed.tensor(f"{layer}.{TensorPart.BIAS}", outputs))
     return matrices
 
 

@@ -20,6 +20,8 @@ from firstword.runtime.engines.compiled.llvm import INT, call
 from firstword.runtime.engines.compiled.machine import inlined, inner
 
 _SPACING = 16  # of counters, so that no two share a cache line
+COUNTERS = 2 * _SPACING
+"""The length of a `Team`'s arrays."""
 _TAKEN, _DONE = 0, _SPACING
 _FIRST, _START, _STOP = range(3)
 
@@ -36,7 +38,7 @@ class Team(NamedTuple):
 
 def new_team(threads: int) -> list[Team]:
     """Make a team, and return each thread's view of it."""
-    counters = np.zeros((1 + threads, 2 * _SPACING), np.int64)
+    counters = np.zeros((1 + threads, COUNTERS), np.int64)
     return [Team(threads, counters[0], counters[1 + thread]) for thread in range(threads)]
 
 

@@ -17,7 +17,7 @@ from firstword.runtime.samples import Floats
 class KernelSizes(NamedTuple):
     """A streaming Conformer's dimensions as plain integers, which the compiled kernels can take.
 
-    The last four count frames.
+    The last five count frames.
     """
 
     blocks: int
@@ -25,8 +25,11 @@ class KernelSizes(NamedTuple):
     heads: int
     hidden: int
     classes: int
+    """The size of the head's output."""
     chunk: int
     window: int
+    output: int
+    """How many of a window's, from its start, go through the head."""
     left: int
     history: int
 
@@ -73,7 +76,7 @@ class Convolution(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """All the weights of a Conformer's blocks and CTC head."""
+    """All the weights of a Conformer's blocks and head."""
 
     sizes: KernelSizes
     before: FeedForward
@@ -82,6 +85,8 @@ class Weights(NamedTuple):
     after: FeedForward
     norm: Floats
     head: Matrices
+    is_ctc: bool
+    """If false, the head gives a joint network's input, and not log-probabilities."""
 
 
 def _sizes(manifest: AsrManifest) -> KernelSizes:
@@ -92,9 +97,10 @@ def _sizes(manifest: AsrManifest) -> KernelSizes:
         width=encoder.width,
         heads=encoder.heads,
         hidden=encoder.feed_forward,
-        classes=len(manifest.tokens),
+        classes=manifest.transducer.width if manifest.transducer else len(manifest.tokens),
         chunk=chunk,
         window=chunk + timing.lookahead_frames,
+        output=chunk + timing.lookahead_frames * timing.revises,
         left=timing.left_context_ms // timing.frame_ms,
         history=encoder.history,
     )
@@ -151,4 +157,5 @@ def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
         feed_forward(BlockName.AFTER_NORM, BlockName.AFTER_EXPAND, BlockName.AFTER_OUTPUT),
         norm(BlockName.NORM),
         read_matrices(packed, [HEAD], width, sizes.classes),
+        manifest.transducer is None,
     )

@@ -1,20 +1,14 @@
-"""The loss of a conversion: the offline network runs beside its streaming copy, and gives every target."""
+"""The loss of a CTC conversion: the offline network runs beside its streaming copy, and gives every target."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
-
 import torch
 import torch.nn.functional as F
-from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
-from firstword.asr.convert.excerpts import PRELUDE_SAMPLES
+from firstword.asr.convert.excerpts import PRELUDE_SAMPLES, Excerpts
+from firstword.asr.convert.objectives.hidden import hidden_loss, hidden_states
 from firstword.asr.convert.recipe import ConvertDistillSettings
-from firstword.asr.models.conformer import Conformer
 from firstword.asr.models.frontend import HOP
 from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
 from firstword.asr.teachers.retime import spikes
@@ -24,20 +18,8 @@ from firstword.runtime.asr.text import BLANK
 _LOG_ZERO = -20.0
 
 
-class Excerpts(NamedTuple):
-    """A batch of `Excerpt`s, stacked. They are all of one length, so there is no padding."""
-
-    clean: Tensor
-    recorded: Tensor
-    varied: Tensor
-
-    @property
-    def size(self) -> int:
-        return len(self.clean)
-
-
-class ConvertObjective(nn.Module):
-    """A conversion's training loss: delayed distillation, CTC on the teacher's tokens, and hidden-state matching.
+class CtcObjective(nn.Module):
+    """A CTC conversion's loss: delayed distillation, CTC on the teacher's tokens, and hidden-state matching.
 
     L = L_distill + ctc_weight * L_ctc + hidden_weight * L_hidden, each a mean over frames.
     """
@@ -51,13 +33,13 @@ class ConvertObjective(nn.Module):
         (teacher,) = self._frozen
         student = self.student
         settings = self._settings
-        clean, recorded, varied = send_to_device(batch, teacher.head.weight.device)
-        with torch.no_grad(), _hidden_states(teacher.encoder, settings) as teacher_states:
-            targets = teacher(teacher.features(clean, recorded[:, ::HOP])).log_probs
+        clean, recorded, varied = (each.to(teacher.device) for each in (batch.clean, batch.recorded, batch.varied))
+        with torch.no_grad(), hidden_states(teacher.encoder, settings) as teacher_states:
+            targets = teacher(teacher.features(clean, recorded[:, ::HOP])).frames
             spoken = recorded[:, :: student.frame_samples, None]
             targets = _blank_in_pauses(targets, spoken)
-        with _hidden_states(student.encoder, settings) as student_states:
-            log_probs = student(student.features(varied)[:, PRELUDE_SAMPLES // HOP :]).log_probs
+        with hidden_states(student.encoder, settings) as student_states:
+            log_probs = student(student.features(varied)[:, PRELUDE_SAMPLES // HOP :]).frames
 
         batch_size, frames, _ = targets.shape
         lengths = torch.full((batch_size,), frames)
@@ -74,11 +56,7 @@ class ConvertObjective(nn.Module):
         }
         loss = losses["distill"] + settings.ctc_weight * losses["ctc"]
         if settings.hidden_weight:
-            errors = [
-                _relative_error(student.chunking.kept(state).float(), target.float(), spoken)
-                for state, target in zip(student_states, teacher_states, strict=True)
-            ]
-            losses["hidden"] = torch.stack(errors).mean()
+            losses["hidden"] = hidden_loss(student_states, teacher_states, student.chunking, spoken)
             loss = loss + settings.hidden_weight * losses["hidden"]
         return {"loss": loss, **losses, "lag_ms": frame_ms * _lag(log_probs, targets)}
 
@@ -97,25 +75,3 @@ def _blank_in_pauses(log_probs: Tensor, spoken: Tensor) -> Tensor:
     near = F.max_pool1d(spoken.float().mT, 5, 1, 2).mT > 0
     blank = torch.where(torch.arange(log_probs.shape[2], device=near.device) == BLANK, 0.0, _LOG_ZERO)
     return torch.where(near, log_probs, blank)
-
-
-def _relative_error(state: Tensor, target: Tensor, counted: Tensor) -> Tensor:
-    """The squared error over the target's variance, for each of (B, T, width) by itself; the mean of them.
-
-    A made-up pause has no true hidden state, and is not `counted`.
-    """
-    mean = (target * counted).sum(1, keepdim=True) / counted.sum(1, keepdim=True).clamp(min=1)
-    error, variance = (((tensor - target).square() * counted).sum((1, 2)) for tensor in (state, mean))
-    # An excerpt of pure silence has next to no variance; its size then sets the scale.
-    return (error / variance.maximum(0.05 * (target.square() * counted).sum((1, 2))).clamp(min=1e-6)).mean()
-
-
-@contextmanager
-def _hidden_states(encoder: Conformer, settings: ConvertDistillSettings) -> Iterator[list[Tensor]]:
-    """Collect the output of the deepest block that is matched, and of every `hidden_every`-th block before it."""
-    deepest = math.ceil(settings.hidden_depth * len(encoder.blocks))
-    states: list[Tensor] = []
-    with ExitStack() as hooks:
-        for block in list(encoder.blocks)[deepest - 1 :: -settings.hidden_every]:
-            hooks.enter_context(block.register_forward_hook(lambda _, __, output: states.append(output[0])))
-        yield states

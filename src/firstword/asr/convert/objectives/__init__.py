@@ -1,0 +1,1 @@
+"""The losses of a conversion, a file for each kind of head."""
