@@ -46,7 +46,10 @@ def main(model: str, corpus: Path, others: list[Path], threads: int) -> bool:
     print("| search | listed words missed | heard but not said | WER |\n|---|---|---|---|")
     misses, points = {}, {}
     for name, options in cases.items():
-        heard = [" ".join(word.text for word in words) for words in stream_words(recognizer, utterances, **options)]
+        heard = [
+            " ".join(word.text for word in words)
+            for words in stream_words(recognizer, utterances, second_pass=False, **options)
+        ]
         said, misses[name], false = count_listed(references, heard, set(listed))
         points[name] = 100 * word_errors(references, heard).rate
         print(f"| {name} | {misses[name]} of {said} | {false} | {points[name]:.2f}% |", flush=True)

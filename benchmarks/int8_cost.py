@@ -45,7 +45,7 @@ def main(corpus: Path, folder: Path, weights: list[str]) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
     for kind in weights:
         if not (kept := folder / f"{corpus.name}-{kind}.json").exists():
-            heard = stream_words(load(kind, folder), utterances)
+            heard = stream_words(load(kind, folder), utterances, second_pass=False)
             write_text(kept, json.dumps([" ".join(word.text for word in words) for words in heard]))
         errors.append(word_errors([utterance.text for utterance in utterances], json.loads(kept.read_text())))
         print(f"{kind:8} WER {errors[-1].rate:.2%} of {errors[-1].lengths.sum():,} words")

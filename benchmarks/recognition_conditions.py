@@ -1,4 +1,4 @@
-"""A recogniser's WER outside clean read speech, beside its teacher's on the same audio.
+"""An English recogniser's WER outside clean read speech, beside its teacher's on the same audio.
 
     pip install '.[train,dev,peers]'
     python benchmarks/recognition_conditions.py MODEL TEACHER CORPUS NOISE --every 7
@@ -17,8 +17,8 @@ import numpy as np
 import soundfile
 from scipy import signal
 
-from firstword.asr.evaluation.decoding import stream_words, teacher_words
-from firstword.asr.evaluation.scoring import word_errors
+from firstword.asr.evaluation.decoding import as_live, final_words, stream_events, teacher_words
+from firstword.asr.evaluation.scoring import standardised, word_errors
 from firstword.asr.teachers.cache import TeacherOutputs
 from firstword.asr.teachers.opening import open_teacher
 from firstword.data.acoustics import looped, noise_bank, one_of, rms
@@ -34,9 +34,8 @@ LONG_STREAM_S = 600
 
 
 def wer(utterances: list[Utterance], words: list[list[Word]]) -> float:
-    return word_errors(
-        [each.text or "" for each in utterances], [" ".join(w.text for w in each) for each in words]
-    ).rate
+    heard = [" ".join(word.text for word in each) for each in words]
+    return word_errors(standardised([each.text or "" for each in utterances], "en"), standardised(heard, "en")).rate
 
 
 def saved(utterance: Utterance, path: Path, samples: np.ndarray, rate: int = 16000) -> Utterance:
@@ -56,10 +55,15 @@ def main(model: str, teacher: str, corpus: Path, noise: Path, every: int, cache:
     }
 
     def show(name: str, ours: list[Utterance], theirs: list[Utterance]) -> None:
-        live, offline = wer(ours, stream_words(student, ours)), wer(theirs, teacher_words(taught, theirs))
+        events = list(stream_events(student, ours, language="en"))
+        rates = {
+            "live": wer(ours, [final_words(as_live(each)) for each in events]),
+            "final": wer(ours, list(map(final_words, events))),
+            "file": wer(ours, [final_words(student.transcribe(each.path, language="en")) for each in ours]),
+            "teacher": wer(theirs, teacher_words(taught, theirs)),
+        }
         words = sum(len((each.text or "").split()) for each in ours)
-        ratio = f"{live / offline:.1f}" if offline else "none"
-        print(f"{name:24} {words} words  WER {live:.2%}  teacher {offline:.2%}  ratio {ratio}", flush=True)
+        print(f"{name:24} {words} words", *(f"{key} {rate:.2%}" for key, rate in rates.items()), sep="  ", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         for name, change in conditions.items():

@@ -152,7 +152,7 @@ def measure(contenders: dict[str, Contender]) -> dict[str, Trials]:
 
 
 def file_speed(name: Path | str, compiled: bool) -> float:
-    stream, start = firstword.load(name, compiled=compiled).stream(), time.perf_counter()
+    stream, start = firstword.load(name, compiled=compiled).stream(second_pass=False), time.perf_counter()
     stream.accept(SPEECH[: 30 * 16000])
     return 30 / (time.perf_counter() - start)
 
@@ -167,7 +167,14 @@ def main(folder: Path, en: bool) -> bool:
         "firstword, beam 10": ours(model, beam=10, max_utterance_s=UTTERANCE_S),
         "firstword, rescoring": ours(model, rescore=True, max_utterance_s=UTTERANCE_S),
         "firstword, `compiled=False`": ours(model, compiled=False),
-        **({"firstword, `en`": ours("en"), "firstword, `en`, `compiled=False`": ours("en", False)} if en else {}),
+        **(
+            {
+                "firstword, `en`": ours("en", second_pass=False),
+                "firstword, `en`, `compiled=False`": ours("en", False, second_pass=False),
+            }
+            if en
+            else {}
+        ),
     }
     trials = measure(contenders) | measure({SPOTTER: ours("computer")})  # it has no peer to take turns with
     alone = {name: statistics.median(each.alone_ms) for name, each in trials.items()}

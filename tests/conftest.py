@@ -45,7 +45,7 @@ settings.load_profile("seeded")
 SPEECH = Path(os.environ.get("FIRSTWORD_TEST_SPEECH", Path(__file__).parents[2] / "shared" / "data"))
 TRAINED = Path(__file__).parent / "stored" / "trained"
 
-_SHARED = "demo", "conversion", "speech"
+_SHARED = "demo", "conversion", "tdt_conversion", "speech"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -205,7 +205,7 @@ def tdt(tmp_path_factory):
 @pytest.fixture(scope="session")
 def conversion(parakeet, tmp_path_factory):
     """(run folder, the command's arguments): the random Parakeet, converted on untranscribed audio."""
-    return convert_miniature(parakeet, tmp_path_factory.mktemp("conversion"))
+    return convert_miniature(parakeet, tmp_path_factory.mktemp("conversion", "tdt_conversion"))
 
 
 @pytest.fixture(scope="session")

@@ -17,8 +17,8 @@ MINIATURE = [
 ]
 
 
-def save_parakeet(folder, mels=80, seed=0, head="CTC", **changes):
-    """`head` is CTC, RNNT or TDT."""
+def save_parakeet(folder, mels=80, seed=0, head="CTC", lively=False, **changes):
+    """`head` is CTC, RNNT or TDT. A transducer is always `lively`."""
     sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 160, "num_hidden_layers": 2}
     encoder = sizes | {"subsampling_conv_channels": 4, "num_mel_bins": mels} | changes
     torch.manual_seed(seed)
@@ -33,8 +33,9 @@ def save_parakeet(folder, mels=80, seed=0, head="CTC", **changes):
         if tensor.is_floating_point():
             tensor.normal_(0, tensor[0].numel() ** -0.5 if tensor.ndim > 1 else 0.1)
             tensor += tensor.ndim == 1 and name.endswith(("weight", "running_var"))
-    if head != "CTC":
+    if lively or head != "CTC":
         enliven(model, mels, blank)
+    if head != "CTC":
         model.generation_config.decoder_start_token_id = blank
         model.generation_config.suppress_tokens = list(range(len(tokens), len(model.joint.head.bias)))
     model.save_pretrained(folder)
@@ -47,17 +48,20 @@ def save_parakeet(folder, mels=80, seed=0, head="CTC", **changes):
 
 @torch.no_grad()
 def enliven(model, mels, blank):
-    """Make a random transducer's choices turn on both the audio and the tokens so far, and most of them blanks."""
+    """Make a random model's choices turn on the audio and any tokens so far, and most of them blanks."""
     inputs = transformers.ParakeetFeatureExtractor(feature_size=mels)(
         probe_audio(1, 64000)[0], sampling_rate=16000, return_tensors="pt"
     )
 
     def standardise(layer, outputs, size):
         deviation, mean = torch.std_mean(outputs().flatten(0, -2), 0)
-        layer.weight *= size / deviation[:, None]
+        layer.weight *= (size / deviation).view(-1, *[1] * (layer.weight.ndim - 1))
         layer.bias.sub_(mean).mul_(size / deviation)
         return outputs()
 
+    if hasattr(model, "ctc_head"):
+        standardise(model.ctc_head, lambda: model(**inputs).logits, 2)
+        return
     model.decoder.embedding.weight *= 12
     frames = standardise(model.encoder_projector, lambda: model.get_audio_features(**inputs).pooler_output[0], 1)
     predicted = standardise(

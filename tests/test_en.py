@@ -1,4 +1,4 @@
-"""The real `en`. These never download or build it: they run where a first use has."""
+"""The real `en`, mostly its live pass. These never download or build it: they run where a first use has."""
 
 from pathlib import Path
 
@@ -47,7 +47,7 @@ def sentences(speech):
 
 
 def texts_of(model, clips):
-    streams = [model.stream() for _ in clips]
+    streams = [model.stream(second_pass=False) for _ in clips]
     return [text_of(a + b) for a, b in zip(model.accept_many(streams, clips), model.finish_many(streams), strict=True)]
 
 
@@ -104,7 +104,7 @@ def test_ten_minutes_each_of_zeros_dc_and_faint_noise_give_nothing_and_speech_is
 
 
 def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):
-    heard = [(words_of(play(en, samples)), samples) for _, samples, _ in sentences[:8]]
+    heard = [(words_of(play(en, samples, second_pass=False)), samples) for _, samples, _ in sentences[:8]]
     words, samples = max(heard, key=lambda pair: min(word.confidence for word in pair[0]))
     text = " ".join(word.text for word in words)
     files = [file for file in write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max()) if file.name not in LOSSY]

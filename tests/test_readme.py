@@ -28,9 +28,9 @@ def commands(page):
     return [shlex.split(line.partition(" > ")[0], comments=True) for line in lines]
 
 
-def test_the_readme_runs(bundle, clips, corpus, words, parakeet, tmp_path, monkeypatch):
+def test_the_readme_runs(bundle, clips, corpus, words, tdt, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, folder in {"en": bundle, "corpus": corpus, "audio": corpus, "nvidia/parakeet-ctc-0.6b": parakeet}.items():
+    for name, folder in {"en": bundle, "corpus": corpus, "audio": corpus, "nvidia/parakeet-tdt-0.6b-v3": tdt}.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).symlink_to(folder)
     shutil.copytree(words / "kitchen", "recordings/hey robot")

@@ -66,7 +66,7 @@ def build_if_missing(source: Path) -> Path:
         )
     base = Base.model_validate_json((source / BASE).read_bytes())
     weights = _download(base, name, folder)
-    note(f"{name}: merging the adapters and exporting, which takes a minute or two and 5 GB of memory")
+    note(f"{name}: merging the adapters and exporting, which takes a few minutes and 7 GB of memory")
     command = [sys.executable, "-P", "-m", "firstword.asr.convert.rebuild", str(source), str(weights), str(folder)]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:

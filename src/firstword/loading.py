@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,9 +64,11 @@ def source_folder(model: str | Path) -> Path:
     if str(model).isalpha() and not folder.exists():
         raise FirstwordError(f"{model}: no such folder, and the built-in models are {', '.join(built_in)}")
     if not is_hub_name(model):
+        _refuse_offline(model, folder / "config.json")
         return folder
 
     from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     from firstword.runtime.bundle import ADAPTERS, PACKED, WEIGHTS
 
@@ -76,9 +81,25 @@ def source_folder(model: str | Path) -> Path:
             )
         )
     except Exception as error:  # the hub client's network errors share no base class
+        if isinstance(error, RemoteEntryNotFoundError):  # the repo is there, and is of another kind
+            with suppress(RemoteEntryNotFoundError):
+                _refuse_offline(model, Path(hf_hub_download(str(model), "config.json")))
         raise FirstwordError(
             f"{model}: no such folder, and no bundle of that name on the Hugging Face Hub ({first_line(error)})"
         ) from error
+
+
+def _refuse_offline(model: str | Path, config: Path) -> None:
+    """If `config` is a transformers checkpoint's, say how to make a bundle of that."""
+    try:
+        kind = str(json.loads(config.read_bytes())["model_type"])
+    except (OSError, LookupError, TypeError, ValueError):
+        return
+    command = f"firstword distill asr --teacher {shlex.quote(str(model))} --train AUDIO --out run"
+    how = f"make it stream with `{command} --recipe convert`"
+    if not kind.startswith("parakeet"):
+        how = f"if it has a CTC head, train a streaming student of it with `{command}`"
+    raise FirstwordError(f"{model}: an offline {kind} checkpoint, not a firstword model; {how}, and give --model run")
 
 
 def is_hub_name(name: str | Path) -> bool:

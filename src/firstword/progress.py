@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress
 
 T = TypeVar("T")
@@ -35,6 +37,17 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         return
     with Progress(console=_console, transient=True, redirect_stdout=False) as bar:
         yield from bar.track(items, total, description=description)
+
+
+@contextmanager
+def meter(description: str, total: Callable[[], float | None]) -> Iterator[Callable[[float], None]]:
+    """As `track`, for work that says how far it has come. `total` is called only on a terminal."""
+    if not _console.is_terminal:
+        yield lambda _: None
+        return
+    with Progress(console=_console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(description), total=total())
+        yield lambda done: bar.update(task, completed=done)
 
 
 def clock(seconds: float) -> str:

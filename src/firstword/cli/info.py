@@ -1,5 +1,6 @@
 """`firstword info`."""
 
+from pathlib import Path
 from typing import Any
 
 from firstword.cli.options import Json, Model
@@ -9,9 +10,14 @@ from firstword.loading import source_folder
 
 def info(model: Model, as_json: Json = False) -> None:
     """Describe a bundle."""
-    from firstword.runtime.bundle import KwsManifest, read_manifest
+    from firstword.first_use import cached_folder, is_whole
+    from firstword.runtime.bundle import BASE, ConvertedManifest, KwsManifest, read_manifest
 
-    manifest = read_manifest(source_folder(model))
+    folder = source_folder(model)
+    unbuilt = (folder / BASE).is_file()
+    if unbuilt and is_whole(built := cached_folder(folder)):
+        folder, unbuilt = built, False
+    manifest = read_manifest(folder)
     facts: dict[str, Any] = {
         "task": manifest.task,
         "parameters": manifest.parameters,
@@ -38,6 +44,11 @@ def info(model: Model, as_json: Json = False) -> None:
             (name, f"validation WER {row['wer']:.1%}, step {row['step_ms_1']:.2f} ms, when it was made")
             for name, row in details["precisions"].items()
         ]
+        facts["second_pass"] = manifest.has_second_pass or unbuilt
+        if isinstance(manifest, ConvertedManifest) and not facts["second_pass"]:
+            notes.append(
+                ("note", _how_to_get_a_second_pass(folder, source_folder(model) != folder, manifest.adapter_rank))
+            )
     facts |= {"precision": manifest.precision, "teacher": (manifest.made.get("teacher") or {}).get("name")}
     if as_json:
         print_json(facts | details | {"licences": manifest.licences})
@@ -45,3 +56,14 @@ def info(model: Model, as_json: Json = False) -> None:
     lines = [*facts.items(), *(("licence", licence) for licence in manifest.licences), *notes]
     for name, value in lines:
         print(printable(f"{name:16} {', '.join(value) if isinstance(value, list) else value}"))
+
+
+def _how_to_get_a_second_pass(folder: Path, built_in: bool, adapter_rank: int | None) -> str:
+    if built_in:
+        return f"for a second pass, delete {folder}; the next use builds it again"
+    if adapter_rank is None:
+        return "a second pass needs a conversion with adapters.kind=low_rank, which leaves the offline weights in place"
+    return (
+        "for a second pass, move the run's model folder away and repeat its distill command, which only exports; "
+        "or convert again with --set adapters.start=THIS_MODEL --steps 1"
+    )

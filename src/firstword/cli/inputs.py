@@ -5,8 +5,6 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -16,12 +14,12 @@ from firstword.cli.printing import print_error, printable
 from firstword.runtime.errors import FirstwordError
 
 if TYPE_CHECKING:
-    from firstword.runtime.audio import Block
+    from firstword.runtime.samples import Block
     from firstword.runtime.streams import Stream
 
 E = TypeVar("E")
 
-_FILE_BLOCK_S = 30
+_NO_AUDIO = {".txt", ".srt", ".vtt", ".json"}
 
 
 class Input(NamedTuple):
@@ -32,6 +30,8 @@ class Input(NamedTuple):
     prefix: str
     """Begins each line of its results: its name, if there are several inputs."""
     blocks: Iterator[Block]
+    short_name: Path = Path()
+    """A file's name, with the folders between it and the one that was given."""
 
 
 def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> list[Input]:
@@ -45,55 +45,56 @@ def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> lis
         raise FirstwordError("--raw-rate is for standard input: give - as the audio")
     if not audio:
         return [Input("microphone", True, "", _until_interrupted(read_microphone()))]
-    return [
-        Input(name, True, "", _until_interrupted(read_stdin(raw_rate)))
-        if name == "-"
-        else Input(
-            name, False, f"{printable(name)}\t" if len(audio) > 1 else "", _in_long_blocks(read_file(Path(name)))
-        )
-        for name in audio
-    ]
+    inputs = []
+    for name in audio:
+        if name == "-":
+            inputs.append(Input(name, True, "", _until_interrupted(read_stdin(raw_rate))))
+        elif (folder := Path(name)).is_dir():
+            for file in _audio_under(folder):
+                inputs.append(
+                    Input(str(file), False, f"{printable(str(file))}\t", read_file(file), file.relative_to(folder))
+                )
+        else:
+            prefix = f"{printable(name)}\t" if len(audio) > 1 else ""
+            inputs.append(Input(name, False, prefix, read_file(Path(name)), Path(Path(name).name)))
+    return inputs
+
+
+def _audio_under(folder: Path) -> list[Path]:
+    """The audio and video files at any depth, but for hidden ones. Files of unknown kinds are counted."""
+    from firstword.data.readers.folder import AUDIO_SUFFIXES
+    from firstword.progress import note
+
+    visible = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    files = sorted(path for path in visible if not path.is_dir() and path.suffix.lower() not in _NO_AUDIO)
+    if others := [file for file in files if file.suffix.lower() not in AUDIO_SUFFIXES]:
+        note(printable(f"{folder}: left out {len(others)} files that are not named as audio, such as {others[0].name}"))
+    if len(others) == len(files):
+        raise FirstwordError(f"{folder}: it holds no audio files")
+    return [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
+
+
+def played(stream: Stream[E], source: Input) -> Iterator[E]:
+    """The events of one input, as a stream."""
+    from firstword.runtime.samples import in_long_blocks
+
+    return stream.play(source.blocks if source.is_live else in_long_blocks(source.blocks))
 
 
 def listen(
-    inputs: Iterable[Input], open_stream: Callable[[], Stream[E]], show: Callable[[Input, Iterator[E]], None]
+    inputs: Iterable[Input], hear: Callable[[Input], Iterator[E]], show: Callable[[Input, Iterator[E]], None]
 ) -> None:
     """Show each input's events. A bad input is named, the others are done, and the exit is not zero."""
     failed = False
     for source in inputs:
-        stream = open_stream()
+        events = hear(source)  # a bad setting ends the command here
         try:
-            show(source, _events(stream, source.blocks))
+            show(source, events)
         except FirstwordError as error:
             print_error(str(error))
             failed = True
     if failed:
         raise Exit(1)
-
-
-def _events(stream: Stream[E], blocks: Iterable[Block]) -> Iterator[E]:
-    try:
-        for samples, rate in blocks:
-            yield from stream.accept(samples, rate)
-    except FirstwordError:
-        yield from stream.finish()  # live input cannot be read again, so what came before the damage still counts
-        raise
-    yield from stream.finish()
-
-
-def _in_long_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Join a file's blocks: its audio is all there, and the engine is fastest with many chunks in a step."""
-    import numpy as np
-
-    for rate, alike in groupby(blocks, itemgetter(1)):
-        pieces, length = [], 0
-        for samples, _ in alike:
-            pieces.append(samples)
-            if (length := length + len(samples)) >= _FILE_BLOCK_S * rate:
-                yield np.concatenate(pieces), rate
-                pieces, length = [], 0
-        if pieces:
-            yield np.concatenate(pieces), rate
 
 
 def _until_interrupted(blocks: Iterator[Block]) -> Iterator[Block]:

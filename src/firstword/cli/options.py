@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,12 +18,13 @@ Threads = Annotated[int, Option(min=1, max=256, help="Threads for the model.")]
 Precision = Annotated[Literal["int8", "float32"] | None, Option(help="The bundle's own choice if not given.")]
 Alignments = Annotated[Path | None, Option(metavar="CTM", help="Word times to measure delay against.")]
 
-Audio = Annotated[list[str] | None, Argument(help="Audio or video files, or - for standard input.")]
+Audio = Annotated[list[str] | None, Argument(help="Audio or video files, folders of them, or - for standard input.")]
 Mic = Annotated[bool, Option("--mic", help="Listen to the microphone until Ctrl-C.")]
 RawRate = Annotated[int | None, Option(metavar="HZ", help="Standard input is headerless 16-bit mono PCM at this rate.")]
 
 Language = Annotated[str | None, Option(metavar="CODE", help="Write in this language's letters alone: en, de, ...")]
 Plain = Annotated[bool, Option("--plain", help="Lower case, and no punctuation.")]
+SecondPass = Annotated[bool, Option(help="The offline model gives the final text, where the bundle holds it.")]
 Beam = Annotated[int | None, Option(help="1 is greedy search, the default without --rescore or hotwords.")]
 Rescore = Annotated[bool, Option("--rescore", help="Run the attention decoder at each endpoint.")]
 Endpoint = Annotated[float | None, Option(metavar="SECONDS", help="The silence that ends an utterance.")]
@@ -37,6 +39,10 @@ Noise = Annotated[list[Path] | None, Option(metavar="DIR", help="Recordings of n
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder, or this run's own to carry on after a stop.")]
 Steps = Annotated[int | None, Option(min=1, help="Steps for every model that is trained.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. May repeat.")]
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def refuse(kind: str, **options: object) -> None:

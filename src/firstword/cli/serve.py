@@ -20,7 +20,9 @@ from firstword.cli.options import (
     Json,
     Plain,
     Rescore,
+    SecondPass,
     Threshold,
+    count_cores,
 )
 from firstword.cli.printing import print_json, printable
 from firstword.cli.transcribe import hotword_options
@@ -59,6 +61,7 @@ def serve(
         Option(metavar="CODE", help="What Home Assistant is told (else en), and a multilingual model is held to."),
     ] = None,
     plain: Plain = False,
+    second_pass: SecondPass = True,
     hotword: Hotwords = None,
     hotword_file: HotwordFile = None,
     boost: Boost = None,
@@ -92,10 +95,11 @@ def serve(
     origins = tuple(map(_origin, allow_origin or ()))
     recognising = hotword_options(hotword, hotword_file, boost) | {"beam": beam, "endpoint_s": endpoint}
     options = {
-        "asr": recognising | {"rescore": rescore or None, "plain": plain or None},
+        "asr": recognising
+        | {"rescore": rescore or None, "plain": plain or None, "second_pass": None if second_pass else False},
         "kws": {"threshold": threshold},
     }
-    models = _load(model or ["en"], threads or _count_cores(), options, language)
+    models = _load(model or ["en"], threads or count_cores(), options, language)
     run(
         models,
         Settings(
@@ -103,10 +107,6 @@ def serve(
         ),
         on_ready,
     )
-
-
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _origin(address: str) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from firstword.cli.inputs import Input, listen, open_inputs
+from firstword.cli.inputs import Input, listen, open_inputs, played
 from firstword.cli.options import MODEL_HELP, Audio, Json, Mic, RawRate, Threads, Threshold
 from firstword.cli.printing import print_json, printable
 from firstword.loading import bundle_folder
@@ -29,7 +29,11 @@ def spot(
 
     inputs = open_inputs(audio, mic, raw_rate)
     spotter = Spotter(bundle_folder(model), threads)
-    listen(inputs, lambda: spotter.stream(threshold=threshold), _print_json if as_json else _print_lines)
+    listen(
+        inputs,
+        lambda source: played(spotter.stream(threshold=threshold), source),
+        _print_json if as_json else _print_lines,
+    )
 
 
 def _print_lines(source: Input, detections: Iterator[Detection]) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from firstword.runtime.audio import Block, Member, joined, read_file
-from firstword.runtime.samples import SAMPLE_RATE, Samples, resample
+from firstword.runtime.audio import Member, joined, read_file
+from firstword.runtime.samples import SAMPLE_RATE, Block, Samples, resample
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from torch import nn
 
 OPSET, IR_VERSION = 18, 9
 _BYTES = ir.DataType.INT8, ir.DataType.UINT8
+_LARGE_BYTES = 2**15
 
 
 def trace(
@@ -44,7 +45,7 @@ def trace(
 
 
 def save_sharing(model: ir.Model, path: Path, packed: Path) -> None:
-    """Save a graph whose int8 matrices are not in it: it points to where `packed`, a safetensors file, has the same."""
+    """Save a graph without its large tensors: it points to where `packed`, a safetensors file, has the same."""
     with packed.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         spans = sorted(entry["data_offsets"] for entry in header.values() if "data_offsets" in entry)
@@ -54,8 +55,12 @@ def save_sharing(model: ir.Model, path: Path, packed: Path) -> None:
             offsets[hashlib.sha256(file.read(last - first)).digest()] = offset
     for graph in model.graphs():
         for name, value in graph.initializers.items():
-            if (tensor := value.const_value) is not None and tensor.dtype in _BYTES:
-                offset = offsets[hashlib.sha256(tensor.tobytes()).digest()]
+            tensor = value.const_value
+            if tensor is None or (tensor.dtype not in _BYTES and tensor.nbytes < _LARGE_BYTES):
+                continue
+            digest = hashlib.sha256(tensor.tobytes()).digest()
+            if tensor.dtype in _BYTES or digest in offsets:
+                offset = offsets[digest]
                 shape = ir.Shape(tensor.shape.numpy())
                 value.const_value = ir.ExternalTensor(
                     packed.name, offset, tensor.nbytes, tensor.dtype, shape=shape, name=name

@@ -13,10 +13,7 @@ import av.container
 import numpy as np
 
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import NO_SAMPLES, SAMPLE_RATE, Samples, check_rate, resample, to_float
-
-Block = tuple[Samples, int]
-"""Mono samples and their rate."""
+from firstword.runtime.samples import NO_SAMPLES, SAMPLE_RATE, Block, Samples, check_rate, resample, to_float
 
 Member = tuple[int, int]
 """A file inside an uncompressed archive: its first byte and its size."""

@@ -27,6 +27,7 @@ FRONT, PACKED = "front.onnx", "packed.safetensors"
 DECODER = "decoder.onnx"
 PREDICTORS: dict[Precision, str] = {"int8": "predictor.int8.onnx", "float32": "predictor.onnx"}
 JOINTS: dict[Precision, str] = {"int8": "joint.int8.onnx", "float32": "joint.onnx"}
+OFFLINE_FRONT, OFFLINE_ENCODER, OFFLINE_JOINT = "offline_front.onnx", "offline.int8.onnx", "offline_joint.int8.onnx"
 WEIGHTS = "weights.safetensors"
 ADAPTERS, BASE = "adapters.safetensors", "base.json"
 SPOTTER = "spotter.onnx"
@@ -146,6 +147,11 @@ class AsrManifest(Manifest):
         """None for a CTC model."""
         return self.network.transducer if isinstance(self.network, ParakeetConfig) else None
 
+    @property
+    def has_second_pass(self) -> bool:
+        """Whether the bundle holds the offline model too."""
+        return False
+
 
 class StudentManifest(AsrManifest):
     """The `model.json` of a recogniser that was trained as a new student."""
@@ -161,6 +167,12 @@ class ConvertedManifest(AsrManifest):
     network: ParakeetConfig
     adapter_rank: PositiveInt | None
     """None if every weight was trained."""
+    offline_frames: NonNegativeInt = 0
+    """The longest clip that the offline model's second pass takes; 0 if the bundle has none."""
+
+    @property
+    def has_second_pass(self) -> bool:
+        return self.offline_frames > 0
 
 
 class Threshold(Frozen):

@@ -34,6 +34,10 @@ class Final:
 
     text: str
     words: tuple[Word, ...]
+    time: float = field(default=0.0, compare=False, repr=False)
+    """How much audio the stream had needed by then."""
+    live_words: tuple[Word, ...] = field(default=(), compare=False, repr=False)
+    """What the live pass had heard. Without a second pass they are `words`; a file has none."""
 
 
 Event = Partial | Final

@@ -5,9 +5,8 @@ from __future__ import annotations
 import queue
 from collections.abc import Iterator
 
-from firstword.runtime.audio import Block
 from firstword.runtime.errors import FirstwordError, first_line
-from firstword.runtime.samples import Samples
+from firstword.runtime.samples import Block, Samples
 
 _BLOCK_S = 0.02
 

@@ -54,6 +54,7 @@ class BlockName(StrEnum):
     CONVOLUTION_NORM = "convolution_norm"
     CONVOLUTION_EXPAND = "convolution.expand"
     TAPS = "convolution.depthwise.taps"
+    KERNEL = "convolution.depthwise.weight"
     TAP_BIAS = "convolution.depthwise.bias"
     INNER_NORM = "convolution.norm"
     CONVOLUTION_OUTPUT = "convolution.output"
@@ -67,7 +68,7 @@ class BlockName(StrEnum):
 
 
 class FrontName(StrEnum):
-    """The stored name of a layer or tensor before the first block. A converted model has none of them."""
+    """The stored name of a layer or tensor before the first block. A converted model has only mel weights."""
 
     MEL_WEIGHTS = "front.mel_weights"
     NORM = "front.norm"
@@ -94,7 +95,17 @@ class SpotterName(StrEnum):
         return f"blocks.{block}.{self}"
 
 
+class Correction(StrEnum):
+    """The parts of one of the offline model's linear layers. The file has the shared one under the streaming name."""
+
+    SHARED = "shared"
+    DOWN = "down"
+    UP = "up"
+
+
 HEAD = "head"
+OFFLINE = "offline."
+"""Begins the names of the offline model's own tensors."""
 
 
 def write_packed(path: Path, tensors: Mapping[str, NDArray[Any]], weight_bits: WeightBits) -> None:

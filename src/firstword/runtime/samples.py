@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
 
 import av
 import numpy as np
@@ -21,6 +22,12 @@ MIN_RATE, MAX_RATE = 4000, 384000
 MAX_AMPLITUDE = 8.0  # lossy codecs and mixers overshoot 1 a little; floats of int16 size are far beyond this
 NO_SAMPLES: Samples = np.zeros(0, np.float32)
 _INT16_STEP = np.float32(1 / 32768)
+
+
+Block = tuple[Samples, int]
+"""Mono samples and their rate."""
+
+_FILE_BLOCK_S = 30
 
 
 def to_float(samples: ArrayLike) -> Samples:
@@ -88,6 +95,19 @@ def resample(samples: Samples, sample_rate: int) -> Samples:
     """Convert a whole clip to 16 kHz, exactly as a live stream would."""
     resampler = Resampler(sample_rate)
     return np.concatenate([resampler.process(samples), resampler.flush()])
+
+
+def in_long_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Join a file's blocks: its audio is all there, and the engine is fastest with many chunks in a step."""
+    for rate, alike in groupby(blocks, itemgetter(1)):
+        pieces, length = [], 0
+        for samples, _ in alike:
+            pieces.append(samples)
+            if (length := length + len(samples)) >= _FILE_BLOCK_S * rate:
+                yield np.concatenate(pieces), rate
+                pieces, length = [], 0
+        if pieces:
+            yield np.concatenate(pieces), rate
 
 
 def _joined(frames: list[av.AudioFrame]) -> Samples:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
 from firstword.runtime.bundle import Manifest
+from firstword.runtime.deferred import resolved
 from firstword.runtime.engines.base import Engine
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import SAMPLE_RATE, Floats, check_rate, each_to_float, to_float
+from firstword.runtime.samples import SAMPLE_RATE, Block, Floats, check_rate, each_to_float, to_float
 from firstword.runtime.windows import Windows
 
 E = TypeVar("E")
@@ -24,6 +25,10 @@ E = TypeVar("E")
 def check_threads(threads: int) -> None:
     if threads < 1:
         raise FirstwordError(f"threads must be 1 or more, not {threads}")
+
+
+def _resolved(streams: Sequence[Stream[E]], events: list[list[E]]) -> list[list[E]]:
+    return [resolved(own) if stream._defers else own for stream, own in zip(streams, events, strict=True)]
 
 
 class Model(Generic[E]):
@@ -37,11 +42,16 @@ class Model(Generic[E]):
         self._lock = threading.Lock()
 
     def accept_many(
-        self, streams: Sequence[Stream[E]], blocks: Sequence[ArrayLike], sample_rate: int | list[int] = SAMPLE_RATE
+        self,
+        streams: Sequence[Stream[E]],
+        blocks: Sequence[ArrayLike],
+        sample_rate: int | list[int] = SAMPLE_RATE,
+        wait: bool = True,
     ) -> list[list[E]]:
         """Give each stream its block, of any length, and step them together. After an error, none has changed.
 
-        `sample_rate` is that of them all, or a list with one for each.
+        `sample_rate` is that of them all, or a list with one for each. Without `wait`, a `Deferred` stands for
+        each event that takes a second pass, and must be `resolved` before that stream's next call.
         """
         if isinstance(sample_rate, list | tuple):
             rates = list(map(check_rate, sample_rate))
@@ -57,9 +67,10 @@ class Model(Generic[E]):
                 stream._check_open(rate)
             for stream, samples, rate in zip(streams, audio, rates, strict=True):
                 stream._windows.push(samples, rate)
-            return self._run(streams)
+            events = self._run(streams)
+        return _resolved(streams, events) if wait else events
 
-    def finish_many(self, streams: Sequence[Stream[E]]) -> list[list[E]]:
+    def finish_many(self, streams: Sequence[Stream[E]], wait: bool = True) -> list[list[E]]:
         """End each stream's audio, as `Stream.finish` does, and step them together."""
         with self._lock:
             self._check_own(streams)
@@ -70,7 +81,8 @@ class Model(Generic[E]):
             for stream in live:
                 stream._release()
                 stream.finished = True
-            return [events[stream] + stream._last_events() if stream in events else [] for stream in streams]
+            last = [events[stream] + stream._last_events() if stream in events else [] for stream in streams]
+        return _resolved(streams, last) if wait else last
 
     def _check_own(self, streams: Sequence[Stream[E]]) -> None:
         if any(stream._model is not self for stream in streams):
@@ -113,6 +125,9 @@ class Stream(Generic[E]):
     Its state is freed by `finish`, or when it is garbage-collected.
     """
 
+    _defers = False
+    """Whether there may be a `Deferred` among its events."""
+
     def __init__(self, model: Model[E], manifest: Manifest, count_flush: bool = False) -> None:
         self._model = model
         self._count_flush = count_flush
@@ -133,13 +148,25 @@ class Stream(Generic[E]):
             self._check_open(rate)
             windows.push(audio, rate)
             if (ready := windows.ready) != 1:
-                return model._run([self])[0] if ready else []
-            self._steps += 1  # as `_run` would, whose bookkeeping is a tenth of a keyword spotter's step
-            return self._advance(model._parts(model.engine.step([self._handle], [windows.take()]))[0])
+                events = model._run([self])[0] if ready else []
+            else:
+                self._steps += 1  # as `_run` would, whose bookkeeping is a tenth of a keyword spotter's step
+                events = self._advance(model._parts(model.engine.step([self._handle], [windows.take()]))[0])
+        return resolved(events) if self._defers else events
 
     def finish(self) -> list[E]:
         """End the audio, and return what was still to come."""
         return self._model.finish_many([self])[0]
+
+    def play(self, blocks: Iterable[Block]) -> Iterator[E]:
+        """Accept each of the (samples, rate) blocks, and finish."""
+        try:
+            for samples, rate in blocks:
+                yield from self.accept(samples, rate)
+        except FirstwordError:
+            yield from self.finish()  # live input cannot be read again, so what came before the damage still counts
+            raise
+        yield from self.finish()
 
     @property
     def _now_s(self) -> float:

@@ -16,6 +16,7 @@ _NOISE_PEAK = 300
 def step_seconds(model: Recognizer | Spotter, streams: int, steps: int, **options: Any) -> list[float]:
     """Time `steps` steps, in which every stream gets a chunk of faint noise. `options` are for `model.stream`."""
     manifest = model.manifest
+    options = options | {"second_pass": False} if isinstance(model, Recognizer) else options  # it is no part of a step
     rng = np.random.default_rng(0)
     live: list[Any] = [model.stream(**options) for _ in range(streams)]
 

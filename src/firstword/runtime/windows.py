@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from firstword.runtime.bundle import Manifest
@@ -27,6 +29,8 @@ class Windows:
         self._resampler: Resampler | None = None
         self._buffer = bytearray(self._left * _SAMPLE_BYTES)
         self._received = 0
+        self.on_audio: Callable[[Samples], None] | None = None
+        """Is given the 16 kHz audio as it comes, without the flush's silence."""
         self.ready = 0
         """How many windows can be taken."""
 
@@ -48,14 +52,19 @@ class Windows:
         if len(samples):
             self._resampler = self._resampler or Resampler(sample_rate)
             self._received += len(samples)
-            self._append(self._resampler.process(samples))
+            self._hear(self._resampler.process(samples))
 
     def flush(self) -> None:
         """Append the silence that completes the last chunk, its look-ahead, and the model's own delay."""
         if self._resampler:
-            self._append(self._resampler.flush())
+            self._hear(self._resampler.flush())
             unfinished = -(len(self._buffer) // _SAMPLE_BYTES - self._left + self._flush) % self._chunk
             self._append(np.zeros(self._flush + unfinished + self._right, np.float32))
+
+    def _hear(self, samples: Samples) -> None:
+        if self.on_audio:
+            self.on_audio(samples)
+        self._append(samples)
 
     def _append(self, samples: Samples) -> None:
         self._buffer += samples.tobytes()

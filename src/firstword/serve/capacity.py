@@ -11,6 +11,7 @@ from firstword.runtime.timing import step_seconds
 _BUSY_SHARE = 0.85  # the rest is for catching up
 _MESSAGE_S, _MESSAGES_PER_S = 100e-6, 25  # what the protocols add for each stream
 _TRIES = 3
+_WITH_SECOND_PASS = 1.6  # what a stream of speech costs, against the live steps that are timed here
 
 
 def measure_capacity(model: Recognizer | Spotter, options: dict[str, Any]) -> int:
@@ -24,5 +25,7 @@ def measure_capacity(model: Recognizer | Spotter, options: dict[str, Any]) -> in
     while step_s < chunk_s / 2 and count < model.engine.max_windows:
         count = min(2 * count, model.engine.max_windows)
         step_s = min(step_seconds(model, count, _TRIES, **options))
+    if isinstance(model, Recognizer) and model.manifest.has_second_pass and options.get("second_pass", True):
+        step_s *= _WITH_SECOND_PASS
     core_share = step_s / count / chunk_s + _MESSAGE_S * _MESSAGES_PER_S
     return max(int(_BUSY_SHARE / core_share), 1)

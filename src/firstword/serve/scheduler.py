@@ -10,11 +10,13 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.deferred import Deferred, Job, resolved
 from firstword.runtime.kws.spotter import Spotter
 from firstword.serve.capacity import measure_capacity
 from firstword.serve.channel import Channel, Listener
@@ -73,6 +75,8 @@ class Lane:
         self._chunk_s = timing.chunk_ms / 1000
         self._flush_chunks = math.ceil((timing.flush_ms + self.model.manifest.lookahead_ms) / timing.chunk_ms) + 1
         self._waiting: dict[Channel, None] = {}
+        self._parked: dict[Channel, asyncio.Task[None]] = {}
+        """Channels that wait for a second pass. Their audio queues meanwhile, and the others' steps go on."""
         self._work = asyncio.Event()
         self._behind_s = 0.0
         self._idle_since = math.inf
@@ -107,7 +111,7 @@ class Lane:
         return math.ceil(channel.queued_samples / math.ceil(channel.rate * self._chunk_s))
 
     async def _run_turn(self, thread: ThreadPoolExecutor) -> None:
-        waiting = [channel for channel in self._waiting if not channel.closed]
+        waiting = [channel for channel in self._waiting if not channel.closed and channel not in self._parked]
         feeding = [channel for channel in waiting if channel.has_messages]
         ending = [channel for channel in waiting if channel.ending and not channel.has_messages]
         del ending[max(self._budget // self._flush_chunks, 1) :]
@@ -126,14 +130,30 @@ class Lane:
                 channel.fail(refusal)
         else:
             for channel, events in zip(feeding, heard, strict=True):
-                try:
-                    channel.heard(events, self._lag.observe)
-                except Exception as error:
-                    channel.fail(report_fault(error))
+                self._deliver(channel, events, partial(channel.heard, observe_lag=self._lag.observe))
             for channel, events in zip(ending, last, strict=True):
-                channel.finished(events)
+                self._deliver(channel, events, channel.finished)
         if self._waiting:
             self._work.set()
+
+    def _deliver(self, channel: Channel, events: list[Any], take: Callable[[list[Any]], None]) -> None:
+        """Give a channel its events: now, or once the background threads have done the jobs among them."""
+        if jobs := [event.job for event in events if isinstance(event, Deferred) and not event.job.is_done]:
+            self._parked[channel] = asyncio.create_task(self._deliver_later(channel, jobs, events, take))
+            return
+        try:
+            take(resolved(events))
+        except Exception as error:
+            channel.fail(report_fault(error))
+
+    async def _deliver_later(
+        self, channel: Channel, jobs: list[Job[Any]], events: list[Any], take: Callable[[list[Any]], None]
+    ) -> None:
+        await asyncio.gather(*(asyncio.wrap_future(job.start()) for job in jobs), return_exceptions=True)
+        del self._parked[channel]
+        self._deliver(channel, events, take)
+        if channel.has_messages or channel.ending:
+            self.wake(channel)
 
     def _run_model(self, feeding: list[Channel], blocks: list[np.ndarray], ending: list[Channel]) -> tuple[Any, Any]:
         """Feed and finish the channels' streams, on the lane's thread. Return the events of both groups."""
@@ -141,11 +161,11 @@ class Lane:
         rates = [channel.rate for channel in feeding]
         for channel in feeding + ending:
             channel.stream = channel.stream or self.model.stream(**channel.options)
-        heard = self.model.accept_many([channel.stream for channel in feeding], blocks, rates)
+        heard = self.model.accept_many([channel.stream for channel in feeding], blocks, rates, wait=False)
         for channel in feeding:
             if channel.settled is not None:
                 channel.settled = channel.stream.settled
-        last = self.model.finish_many([channel.stream for channel in ending])
+        last = self.model.finish_many([channel.stream for channel in ending], wait=False)
         self._step_time.observe(time.perf_counter() - start)
         self._audio.inc(sum(len(block) / rate for block, rate in zip(blocks, rates, strict=True)))
         return heard, last

@@ -57,6 +57,7 @@ def test_one_command_converts_from_audio_alone_and_a_second_changes_nothing(conv
     out, arguments = conversion
     facts = json.loads(run_firstword("info", out, "--json").stdout)
     assert [facts[key] for key in ("chunk_ms", "lookahead_ms", "left_context_ms")] == [160, 160, 640]
+    assert facts["second_pass"]
     assert set(facts["precisions"]) == {"int8", "float32"}
     assert "the teacher&#39;s output (no transcripts)" in (out / "report.html").read_text()
     stored = snapshot(out / "model")
@@ -208,7 +209,7 @@ def test_another_architecture_is_pointed_to_the_recipes_that_train_a_student(cor
 
 
 def test_what_a_converted_model_cannot_do_is_said(conversion, corpus, parakeet, tmp_path):
-    with pytest.raises(FirstwordError, match="second pass"):
+    with pytest.raises(FirstwordError, match="no attention decoder"):
         firstword.load(conversion[0]).stream(rescore=True)
     with pytest.raises(FirstwordError, match="sherpa-onnx's WeNet form"):
         export_sherpa(conversion[0] / "model", tmp_path / "out")

@@ -1,13 +1,15 @@
 """A transducer's conversion, from the loss to the runtime, on a small random model."""
 
 import json
+from functools import partial
 
+import helpers
 import numpy as np
 import pytest
 import soundfile
 import torch
 from asr.convert.test_run import job_of, task_of
-from helpers import finals, noise, play, run_firstword, text_of, words_of
+from helpers import finals, noise, run_firstword, text_of, words_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from parakeets import masked, save_parakeet
@@ -26,9 +28,8 @@ from firstword.runtime.asr.text import Speller
 from firstword.runtime.bundle import ADAPTERS
 from firstword.training.loop import Trainer
 
-pytestmark = pytest.mark.xdist_group("transducer")
-
 REVISING = "streaming.lookahead_ms=320", "streaming.revise=true"
+play = partial(helpers.play, second_pass=False)
 AUDIO = probe_audio(1, 40 * 2560)[0]
 
 
@@ -68,7 +69,7 @@ def test_a_stream_depends_on_neither_its_blocks_nor_its_neighbours(model, option
     quiet = AUDIO[:40000] / 30
     alone = play(model, quiet, **options)
     assert words_of(alone) and play(model, quiet, block, **options) == alone
-    streams = [model.stream(**options), *(model.stream(beam=1 + index) for index in range(others))]
+    streams = [model.stream(second_pass=False, **options), *(model.stream(beam=1 + index) for index in range(others))]
     blocks = [quiet, *(noise(30000, index, 0.3) for index in range(others))]
     assert model.accept_many(streams, blocks)[0] + model.finish_many(streams)[0] == alone
 
@@ -84,7 +85,7 @@ def test_audio_past_the_lookahead_changes_nothing_that_was_shown(model):
 
 @pytest.mark.parametrize("beam", [1, 4])
 def test_provisional_words_are_shown_but_never_settled(model, beam):
-    stream, done, promises, partials = model.stream(beam=beam, max_utterance_s=2), [], [], []
+    stream, done, promises, partials = model.stream(beam=beam, max_utterance_s=2, second_pass=False), [], [], []
     for block in np.split(AUDIO, 40):
         events = stream.accept(block)
         done += text_of(events).split()
@@ -92,7 +93,7 @@ def test_provisional_words_are_shown_but_never_settled(model, beam):
         partials += [done + event.text.split() for event in events[-1:] if isinstance(event, Partial)]
     whole = done + text_of(stream.finish()).split()
     assert promises[-1] and all(whole[: len(promise)] == promise for promise in promises)
-    assert any(not " ".join(whole).startswith(" ".join(partial)) for partial in partials)
+    assert any(not " ".join(whole).startswith(" ".join(shown)) for shown in partials)
 
 
 def test_a_language_and_plain_text_are_kept_to_from_python_and_the_command(model, tdt_conversion, tmp_path):
@@ -103,7 +104,7 @@ def test_a_language_and_plain_text_are_kept_to_from_python_and_the_command(model
     assert plain == " ".join(free.lower().replace(".", " ").replace(",", " ").split()) != free
     if model.engine.name == "compiled":
         soundfile.write(tmp_path / "a.wav", AUDIO, 16000, "FLOAT")
-        options = "--language", "en", "--plain", "--precision", "int8"
+        options = "--language", "en", "--plain", "--precision", "int8", "--no-second-pass"
         done = run_firstword("transcribe", tmp_path / "a.wav", "-m", tdt_conversion[0], *options, text=True)
         assert done.stdout.strip() == text_of(play(model, AUDIO, language="en", plain=True))
 

@@ -11,7 +11,7 @@ from firstword import FirstwordError
 from firstword.runtime.asr.hotwords import Alphabet, Hotwords, Match
 from firstword.runtime.asr.search import Greedy, PrefixBeam
 from firstword.runtime.asr.text import Speller, append_word, join_words
-from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.transcript import Pace, Transcript
 
 TOKENS = ["<blk>", "<unk>", "▁", "▁k", "▁c", "at", "a", "t", "s", "'", "▁to", "你", "好", "号"]
 
@@ -19,7 +19,7 @@ TOKENS = ["<blk>", "<unk>", "▁", "▁k", "▁c", "at", "a", "t", "s", "'", "�
 def hear(frames, phrases):
     """Each frame names its tokens' probabilities."""
     search = PrefixBeam(4, Hotwords(phrases, Alphabet(TOKENS), 1.0))
-    transcript, events = Transcript(Speller(TOKENS), search, None, 0.04, 1, 30), []
+    transcript, events = Transcript(Speller(TOKENS), search, None, Pace(0.04, 1, 30)), []
     for frame in frames:
         row = np.log([frame.get(token, 1e-9) for token in TOKENS])
         events += hear_frame(transcript, row, 1.0)
@@ -75,7 +75,7 @@ def test_each_words_end_earns_the_longest_phrase_that_ends_there(phrases, ids):
 @pytest.mark.parametrize("search", [Greedy, lambda: PrefixBeam(3, Hotwords(["kat to", "你好"], Alphabet(TOKENS)))])
 @given(seed=st.integers(0, 9999), longest=st.integers(2, 40))
 def test_what_is_settled_is_never_taken_back(search, seed, longest):
-    transcript, done, promises = Transcript(Speller(TOKENS), search(), None, 1, 2, longest), "", []
+    transcript, done, promises = Transcript(Speller(TOKENS), search(), None, Pace(1, 2, longest)), "", []
     for row in np.log(np.random.default_rng(seed).dirichlet(np.ones(len(TOKENS)) / 9, 60) + 1e-12):
         done = reduce(append_word, [f.text for f in finals(hear_frame(transcript, row, 0)) if f.text], done)
         promises.append(join_words(filter(None, [done, transcript.settled])))

@@ -53,3 +53,15 @@ def test_cues_hold_every_word_once_in_order_and_fit_a_screen(kind, spoken):
         assert 0 < end - start <= 6501
         assert len(text.splitlines()) <= 2
         assert max(map(len, text.splitlines())) <= 42
+
+
+def test_cues_break_after_a_sentence_or_a_late_comma_and_not_after_a_title():
+    expected = [
+        "We all asked Mr. Smith about it.",
+        "No. He said that the early train from the coast, which is slow,",
+        "would not be coming in today",
+    ]
+    text = " ".join(expected)
+    words = tuple(Word(word, 0.3 * at, 0.3 * at + 0.3, 9, 1) for at, word in enumerate(text.split()))
+    cues = list(subtitles([Final(text, words)], "vtt"))[1:]
+    assert [" ".join(cue.split("\n")[1:]).strip() for cue in cues] == expected

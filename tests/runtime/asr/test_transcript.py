@@ -9,19 +9,20 @@ from hypothesis import strategies as st
 from firstword import Final, Partial, Word
 from firstword.runtime.asr.search import Greedy, PrefixBeam
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.transcript import Pace, Transcript
+from firstword.runtime.deferred import resolved
 
 searches = pytest.mark.parametrize("search", [Greedy, lambda: PrefixBeam(4)], ids=["greedy", "beam"])
 
 
 def decode(frames, search, max_utterance_s=10.0, rescorer=None):
-    transcript = Transcript(Speller(["<blk>", "▁", "A", "B"]), search(), rescorer, 0.04, 0.2, max_utterance_s)
+    transcript = Transcript(Speller(["<blk>", "▁", "A", "B"]), search(), rescorer, Pace(0.04, 0.2, max_utterance_s))
     events = []
     for frame, symbol in enumerate(frames):
         token = "._AB".index(symbol)
         log_probs = np.log(np.where(np.arange(4) == token, 0.997, 0.001))
         events += hear_frame(transcript, log_probs, (frame + 1) * 0.04 + 0.03, np.array([frame]))
-    return events + transcript.end()
+    return resolved(events + transcript.end())
 
 
 @searches
@@ -71,7 +72,7 @@ def test_a_word_that_only_rescoring_finds_came_out_at_the_endpoint_and_the_next_
 @given(seed=st.integers(0, 9999), plain=st.booleans())
 def test_each_partial_spells_the_whole_best_hypothesis_however_the_beam_changes_its_mind(seed, plain):
     speller, search = Speller(["<blk>", "<unk>", "▁", "a", "▁B", "你好", "吗", ".", "-", "3"], plain), PrefixBeam(6)
-    transcript, shown = Transcript(speller, search, None, 0.04, 99, 99), ""
+    transcript, shown = Transcript(speller, search, None, Pace(0.04, 99, 99)), ""
     for row in np.log(np.random.default_rng(seed).dirichlet(np.ones(10) / 2, 30)):
         for partial in hear_frame(transcript, row, 0.0):
             shown = partial.text

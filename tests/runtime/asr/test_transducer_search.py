@@ -15,7 +15,7 @@ from firstword import Partial
 from firstword.runtime.asr.hotwords import Alphabet, Hotwords
 from firstword.runtime.asr.streams import TransducerStream
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.transcript import Pace, Transcript
 from firstword.runtime.asr.transducer import Context
 from firstword.runtime.asr.transducer_search import Lattice, TransducerBeam, TransducerGreedy
 
@@ -100,7 +100,7 @@ def play_windows(windows, beam):
     """
     search = search_of(beam)
     stream = SimpleNamespace(_search=search, _chunk_frames=1)
-    stream._transcript = Transcript(Speller(TOKENS), search, None, 0.1, 0.5, 30, len(windows[0]) - 1)
+    stream._transcript = Transcript(Speller(TOKENS), search, None, Pace(0.1, 0.5, 30, len(windows[0]) - 1))
     events = []
     for number, window in enumerate(windows):
         stream._now_s = (number + len(window)) / 10

@@ -55,10 +55,26 @@ class LowRank(nn.Module):
 
         It writes over the frozen matrix, so that no second copy of a large model is needed.
         """
-        linear = nn.Linear(self.down.shape[1], self.up.shape[1], device="meta")
-        linear.weight = nn.Parameter(self.frozen.weight.addmm_((self.up * self.unit).T, self.down))
-        linear.bias = self.bias
-        return linear
+        return _linear(self.frozen.weight.addmm_((self.up * self.unit).T, self.down), self.bias)
+
+
+class Unmerged(nn.Module):
+    """A linear layer as it was, from the same layer with its adapter merged in: a low-rank product takes that out."""
+
+    def __init__(self, merged: nn.Module, adapter: LowRank, bias: Tensor) -> None:
+        super().__init__()
+        self.shared = merged
+        self.down = _linear(adapter.down, torch.zeros(len(adapter.down)))
+        self.up = _linear(-(adapter.up * adapter.unit).T, bias - merged.get_parameter("bias"))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.shared(frames) + self.up(self.down(frames))
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    linear = nn.Linear(weight.shape[1], len(weight), device="meta")
+    linear.weight, linear.bias = nn.Parameter(weight, False), nn.Parameter(bias, False)
+    return linear
 
 
 class _Change(nn.Module):

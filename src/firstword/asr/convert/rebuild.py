@@ -42,7 +42,7 @@ def _build(source: Path, base: Path, out: Path, export: ConvertExportSettings) -
     adapters = read_adapters(source / bundle.ADAPTERS)
     network = converted_network(offline, chunking_of(manifest), manifest.adapter_rank, adapters)
     with staged(out) as stage:
-        write_bundle(stage, network, manifest, export.weight_bits, export.float32)
+        write_bundle(stage, network, manifest, export.weight_bits, export.float32, offline)
         for path in source.iterdir():
             if path.is_file() and path.name != bundle.BASE and not (stage / path.name).exists():
                 shutil.copyfile(path, stage / path.name)

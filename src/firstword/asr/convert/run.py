@@ -73,9 +73,7 @@ def convert(
         folder = job.out / "model"
         trained = None if folder.exists() else _train(job, teacher, _surroundings(noises, responses), start)
         processes.leave_to_first()
-        del teacher  # training has rounded it
-        gc.collect()
-        outputs = TeacherOutputs(open_checkpoint(name), job.out / "teacher-cache.sqlite")
+        del teacher
         if trained:
             with staged(folder) as stage:
                 stage.mkdir()
@@ -83,10 +81,18 @@ def convert(
                 position = trained[1]
                 del trained
                 gc.collect()
-                _export(job, open_checkpoint(name), state, position, stage, outputs)
+                _export(job, open_checkpoint(name), state, position, stage)
+                if job.recipe.export.float32:
+                    record_precisions(stage, valid, _outputs(job, name))
+        outputs = _outputs(job, name)
         results = evaluate(Recognizer(job.out / "model"), valid, alignments, outputs)
         write_report(job.out / "report.html", results, outputs, "Validation results")
         return results
+
+
+def _outputs(job: AsrJob[ConvertRecipe], name: str) -> TeacherOutputs:
+    """Those of a fresh copy of the teacher, which neither training nor the export has changed."""
+    return TeacherOutputs(open_checkpoint(name), job.out / "teacher-cache.sqlite")
 
 
 def _starting_point(recipe: ConvertRecipe, teacher: ParakeetTeacher) -> Path | None:
@@ -149,7 +155,6 @@ def _export(
     state: dict[str, Tensor],
     position: RunProgress,
     stage: Path,
-    outputs: TeacherOutputs,
 ) -> None:
     """Write the bundle into `stage`. `base` is a fresh float32 copy of the teacher, and becomes the student."""
     note("merging the adapters, exporting, and checking the export against PyTorch")
@@ -157,7 +162,12 @@ def _export(
     network = converted_network(base.network, recipe.chunking(base.network.config), recipe.rank, state)
     made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=job.hours)
     manifest = describe(network, base, recipe, made)
-    write_bundle(stage, network, manifest, recipe.export.weight_bits, recipe.export.float32)
+    write_bundle(
+        stage,
+        network,
+        manifest,
+        recipe.export.weight_bits,
+        recipe.export.float32,
+        base.network if recipe.rank else None,
+    )
     (stage / bundle.CURVES).write_text(json.dumps({"student": position.curves}), encoding="utf-8")
-    if recipe.export.float32:
-        record_precisions(stage, list(job.valid), outputs)

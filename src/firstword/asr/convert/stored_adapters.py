@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from firstword.asr.convert.adapters import adapt, merge
+from firstword.asr.convert.adapters import LowRank, Unmerged, adapt, merge
 from firstword.asr.models.attention import Chunking
 from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
 from firstword.export.rounding import as_int8
@@ -50,9 +51,19 @@ def read_adapters(path: Path) -> dict[str, Tensor]:
 def converted_network(
     offline: OfflineParakeet, chunking: Chunking, rank: int | None, state: dict[str, Tensor]
 ) -> StreamingParakeet:
-    """A plain network with the changes merged in. It takes over the matrices of `offline`, which is spoilt."""
+    """A plain network with the changes merged in.
+
+    Low-rank changes are merged into the matrices that it shares with `offline`, whose layers then take them out again.
+    """
     network = StreamingParakeet.of(offline, chunking)
+    offline.subsampling, offline.transducer = copy.deepcopy((offline.subsampling, offline.transducer))  # they are small
     adapt(network, rank)
     network.load_state_dict(state, assign=True)
+    adapters = {name: layer for name, layer in network.named_modules() if isinstance(layer, LowRank)}
     merge(network)
+    for name, adapter in adapters.items():
+        if name.startswith(("encoder.", "head")):
+            offline.set_submodule(
+                name, Unmerged(network.get_submodule(name), adapter, offline.get_parameter(f"{name}.bias"))
+            )
     return network.eval()

@@ -12,6 +12,7 @@ from firstword.data.utterance import Utterance
 from firstword.progress import track
 from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.asr.text import Speller
+from firstword.runtime.asr.words import final_of
 from firstword.runtime.events import Event, Final, Word
 from firstword.runtime.samples import SAMPLE_RATE
 
@@ -30,6 +31,11 @@ def final_words(events: Sequence[Event]) -> list[Word]:
     return [word for event in events if isinstance(event, Final) for word in event.words]
 
 
+def as_live(events: Sequence[Event]) -> list[Event]:
+    """The events with the live pass's words in each Final."""
+    return [final_of(event.live_words, event.time) if isinstance(event, Final) else event for event in events]
+
+
 def stream_events(
     model: Recognizer, utterances: Sequence[Utterance], rescore: bool = False, **options: Any
 ) -> Iterator[list[Event]]:
@@ -37,6 +43,8 @@ def stream_events(
     groups = [utterances[first : first + _STREAMS] for first in range(0, len(utterances), _STREAMS)]
     for group in track(groups, f"decoding, {model.precision}, {'rescored' if rescore else 'live'}"):
         audio = [utterance.load().samples for utterance in group]
+        if options.get("second_pass") and model.manifest.has_second_pass:  # a microphone would go on to the endpoint
+            audio = [np.pad(samples, (0, round(model.manifest.decoding.endpoint_s * SAMPLE_RATE))) for samples in audio]
         # Opened longest first, the streams still running stay in adjacent rows, where the ONNX engine is fastest.
         longest_first = sorted(range(len(audio)), key=lambda index: -len(audio[index]))
         opened = {index: model.stream(rescore=rescore, count_flush=True, **options) for index in longest_first}

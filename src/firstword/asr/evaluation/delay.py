@@ -11,7 +11,7 @@ import numpy as np
 from firstword.asr.evaluation.scoring import align
 from firstword.data.ctm import WordEnd
 from firstword.data.text import split_words
-from firstword.runtime.events import Word
+from firstword.runtime.events import Final, Word
 
 
 @dataclass
@@ -27,9 +27,9 @@ class Delays:
 
     def summary(self) -> dict[str, Any]:
         return {
-            "word_delay_ms": _summarise(self.words),
-            "ftd_ms": _summarise(self.first),
-            "ltd_ms": _summarise(self.last),
+            "word_delay_ms": summarise(self.words),
+            "ftd_ms": summarise(self.first),
+            "ltd_ms": summarise(self.last),
         }
 
 
@@ -56,12 +56,18 @@ def measure_delays(
     return delays
 
 
+def final_delays(references: Sequence[Sequence[WordEnd]], finals: Sequence[Sequence[Final]]) -> list[float]:
+    """For each utterance, the milliseconds of audio from its last word's end to its last Final."""
+    ends = [reference[-1].end_s if reference else None for reference in references]
+    return [1000 * (own[-1].time - end_s) for end_s, own in zip(ends, finals, strict=True) if own and end_s is not None]
+
+
 def word_ends(words: Sequence[Word]) -> list[WordEnd]:
     """Normalised words, each with the time that it came out."""
     return [WordEnd(part, word.emitted_at) for word in words for part in split_words(word.text)]
 
 
-def _summarise(delays_ms: list[float]) -> dict[str, float] | None:
+def summarise(delays_ms: list[float]) -> dict[str, float] | None:
     if not delays_ms:
         return None
     p50, p90 = np.percentile(delays_ms, [50, 90]).round(1).tolist()

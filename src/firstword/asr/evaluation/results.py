@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from firstword.asr.evaluation.decoding import final_words, stream_events, stream_words, teacher_words
-from firstword.asr.evaluation.delay import Delays, measure_delays, word_ends
+from firstword.asr.evaluation.decoding import as_live, final_words, stream_events, stream_words, teacher_words
+from firstword.asr.evaluation.delay import Delays, final_delays, measure_delays, summarise, word_ends
 from firstword.asr.evaluation.revisions import follow_revisions
 from firstword.asr.evaluation.scoring import EditCounts, character_errors, standardised, word_errors
 from firstword.data.ctm import WordEnd, alignments_for, is_by_teacher
@@ -17,7 +17,7 @@ from firstword.progress import note
 from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.asr.text import join_words
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.events import Word
+from firstword.runtime.events import Final, Word
 
 if TYPE_CHECKING:
     from firstword.asr.teachers.cache import TeacherOutputs
@@ -52,6 +52,12 @@ class Results:
     live: Score
     rescored: Score | None
     teacher: Score | None
+    final: Score | None = None
+    """The second pass's, if the model has one."""
+    final_delays: Sequence[float] = ()
+    """From each utterance's last word's end to its Final, in milliseconds of audio."""
+    split_share: float = 0.0
+    """The share of the utterances that came as more than one Final."""
     language: str | None = None
     """The one that the model was held to, and whose normaliser the texts went through."""
     changed_share: float | None = None
@@ -60,17 +66,26 @@ class Results:
     """Of such a model: the delays until each word stops changing."""
 
     def summary(self) -> dict[str, Any]:
-        return self.live.summary() | {
-            "utterances": len(self.utterances),
-            "precision": self.model.precision,
-            "errors_against": self.text_source,
-            "delay_against": self.time_source,
-            "rescored": self.rescored and self.rescored.summary(),
-            "teacher": self.teacher and self.teacher.summary(),
-            "language": self.language,
-            "changed_share": self.changed_share,
-            "stable_delay_ms": self.stable and self.stable.summary()["word_delay_ms"],
-        }
+        """The errors are the final text's, and the word delays the live text's."""
+        return (
+            (self.final or self.live).summary()
+            | self.live.delays.summary()
+            | {
+                "live_wer": self.live.words.rate,
+                "live_wer_details": self.live.words.details(),
+                "final_delay_ms": summarise(list(self.final_delays)),
+                "split_share": self.split_share,
+                "utterances": len(self.utterances),
+                "precision": self.model.precision,
+                "errors_against": self.text_source,
+                "delay_against": self.time_source,
+                "rescored": self.rescored and self.rescored.summary(),
+                "teacher": self.teacher and self.teacher.summary(),
+                "language": self.language,
+                "changed_share": self.changed_share,
+                "stable_delay_ms": self.stable and self.stable.summary()["word_delay_ms"],
+            }
+        )
 
 
 def evaluate(
@@ -81,7 +96,10 @@ def evaluate(
     rescore: bool = True,
     language: str | None = None,
 ) -> Results:
-    """Score against the transcripts. Only if there are none at all does the teacher's output stand in."""
+    """Score against the transcripts. Only if there are none at all does the teacher's output stand in.
+
+    Without `rescore`, only the live pass is run.
+    """
     transcribed = [utterance for utterance in utterances if utterance.text is not None]
     if not transcribed and teacher is None:
         raise FirstwordError("the audio has no transcripts to score against: put a .txt beside each file")
@@ -90,10 +108,12 @@ def evaluate(
     utterances = transcribed or utterances
     ends = alignments_for(utterances, alignments) if alignments else None
     source = "teacher alignments" if alignments and is_by_teacher(alignments) else "alignments"
-    live, revisions = [], []
-    for events in stream_events(model, utterances, language=language):
-        live.append(final_words(events))
-        revisions += [follow_revisions(events)] if model.manifest.timing.revises else []
+    live, finals, revisions = [], [], []
+    for events in stream_events(model, utterances, language=language, second_pass=rescore):
+        finals.append([event for event in events if isinstance(event, Final) and event.words])
+        live.append(final_words(as_live(events)))
+        revisions += [follow_revisions(as_live(events))] if model.manifest.timing.revises else []
+    two_pass = rescore and model.manifest.has_second_pass
     stable = [each.words for each in revisions]
     from_teacher = teacher_words(teacher, utterances) if teacher else []
     references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(from_teacher)
@@ -115,6 +135,9 @@ def evaluate(
         teacher=scored(references, from_teacher, ends if alignments else None, 0.0, language)
         if from_teacher and (transcribed or alignments)
         else None,
+        final=scored(references, list(map(final_words, finals)), None, 0.0, language) if two_pass else None,
+        final_delays=final_delays(ends, finals) if ends and two_pass else [],
+        split_share=sum(len(own) > 1 for own in finals) / max(len(finals), 1),
         language=language,
         changed_share=sum(each.changed for each in revisions) / max(sum(map(len, stable)), 1) if revisions else None,
         stable=measure_delays(ends, stable, model.manifest.lookahead_ms) if revisions and ends else None,

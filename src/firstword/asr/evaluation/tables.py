@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from firstword.asr.evaluation.delay import summarise
 from firstword.asr.evaluation.results import Results, Score
 
 Table = list[list[str]]
@@ -30,6 +31,8 @@ def delay_table(results: Results) -> Table:
         for name, delays in named
         if delays.words
     ]
+    if final := summarise(list(results.final_delays)):
+        rows.append(["final, after the last word", _percentiles(final), "", "", str(final["count"])])
     return [["", "word delay", "FTD", "LTD", "words timed"], *rows] if rows else []
 
 
@@ -55,7 +58,7 @@ def delay_caption(results: Results) -> str:
 
 
 def _named_scores(results: Results) -> list[tuple[str, Score]]:
-    scores = {"live": results.live, "rescored": results.rescored, "teacher": results.teacher}
+    scores = {"live": results.live, "final": results.final, "rescored": results.rescored, "teacher": results.teacher}
     return [(name, score) for name, score in scores.items() if score]
 
 

@@ -8,10 +8,12 @@ from onnxscript import ir
 
 from firstword.asr.export.graphs import chunking_of, front_graph, second_pass_graph, step_graph
 from firstword.asr.export.lowering import Recogniser, lowered
+from firstword.asr.export.offline import LONGEST_MS, RoundedOffline, offline_tensors, write_offline_graphs
 from firstword.asr.export.packed import packed_tensors
 from firstword.asr.export.parity import check_bundle
 from firstword.asr.export.transducer import write_transducer
 from firstword.asr.models.network import Network
+from firstword.asr.models.parakeet import OfflineParakeet
 from firstword.asr.weights import load_network
 from firstword.export.rounding import default_weight_bits
 from firstword.export.tracing import save_sharing
@@ -28,11 +30,19 @@ def write_bundle(
     manifest: bundle.AsrManifest,
     weight_bits: WeightBits | None = None,
     float32: bool = True,
+    offline: OfflineParakeet | None = None,
 ) -> None:
-    """Fill a folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing."""
+    """Fill a folder, and check it against `network`. Call it inside `staged`, so a failure leaves nothing.
+
+    `offline` is for the second pass: the model that `network` was converted from, as `converted_network` left it.
+    """
     folder.mkdir(exist_ok=True)
+    if isinstance(manifest, bundle.ConvertedManifest):
+        manifest = manifest.model_copy(
+            update={"offline_frames": LONGEST_MS // manifest.timing.frame_ms if offline else 0}
+        )
     write_manifest(folder, manifest)
-    _write_int8(folder, network, manifest, weight_bits or default_weight_bits(manifest.parameters))
+    _write_int8(folder, network, manifest, weight_bits or default_weight_bits(manifest.parameters), offline)
     if float32:
         name = bundle.ENCODERS["float32"]
         data_file = None if isinstance(network, Network) else f"{name}.data"  # a converted model may pass ONNX's 2 GB
@@ -44,14 +54,26 @@ def write_bundle(
     elif network.transducer is not None:
         write_transducer(folder, network.transducer)
     write_checksums(folder)
-    check_bundle(folder, network.eval())
+    check_bundle(folder, network.eval(), offline)
 
 
-def _write_int8(folder: Path, network: Recogniser, manifest: bundle.AsrManifest, weight_bits: WeightBits) -> None:
+def _write_int8(
+    folder: Path,
+    network: Recogniser,
+    manifest: bundle.AsrManifest,
+    weight_bits: WeightBits,
+    offline: OfflineParakeet | None,
+) -> None:
     """Write the packed weights and the int8 graph, which shares them with the compiled engine."""
     quantised = lowered(network, chunking_of(manifest), weight_bits)
-    packed = folder / bundle.PACKED
-    write_packed(packed, {name: tensor.numpy() for name, tensor in packed_tensors(quantised).items()}, weight_bits)
+    packed, tensors = folder / bundle.PACKED, packed_tensors(quantised)
+    if offline:
+        rounded = RoundedOffline(offline, LONGEST_MS // manifest.timing.frame_ms, weight_bits)
+        tensors |= offline_tensors(rounded, offline)
+    write_packed(packed, {name: tensor.numpy() for name, tensor in tensors.items()}, weight_bits)
+    if offline:
+        write_offline_graphs(folder, rounded, offline)
+        del rounded, tensors
     save_sharing(step_graph(quantised, manifest), folder / bundle.ENCODERS["int8"], packed)
     if not isinstance(quantised, Network):
         ir.save(front_graph(quantised, manifest), folder / bundle.FRONT)

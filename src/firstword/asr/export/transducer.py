@@ -19,31 +19,44 @@ from firstword.runtime.asr.transducer import Context, Request, Searching
 from firstword.runtime.asr.transducer import Transducer as TransducerGraphs
 
 _PROBE_TOKENS = 12
+_BATCH = {0: Dim("batch")}
 
 
 def write_transducer(folder: Path, transducer: Transducer) -> None:
     """Write both graphs, in each precision that `folder` has an encoder for."""
-    batch = {0: Dim("batch")}
-    tokens, state = torch.zeros(3, dtype=torch.long), torch.zeros(3, *transducer.predictor.state_shape)
+    example = torch.zeros(3, dtype=torch.long), torch.zeros(3, *transducer.predictor.state_shape)
     for precision in bundle.precisions(folder):
-        step = _in_int8(transducer) if precision == "int8" else transducer
-        predictor = trace(step.predictor, (tokens, state), ["tokens", "state"], ["output", "after"], (batch, batch))
-        ir.save(predictor, folder / bundle.PREDICTORS[precision])
-        joint = trace(step.joint, (torch.zeros(3, transducer.config.width),), ["sums"], ["log_probs"], (batch,))
-        ir.save(joint, folder / bundle.JOINTS[precision])
+        predictor = _in_precision(transducer.predictor, precision)
+        graph = trace(predictor, example, ["tokens", "state"], ["output", "after"], (_BATCH, _BATCH))
+        ir.save(graph, folder / bundle.PREDICTORS[precision])
+        write_joint(folder / bundle.JOINTS[precision], transducer, precision)
+
+
+def write_joint(path: Path, transducer: Transducer, precision: bundle.Precision) -> None:
+    example = (torch.zeros(3, transducer.config.width),)
+    ir.save(trace(_in_precision(transducer.joint, precision), example, ["sums"], ["log_probs"], (_BATCH,)), path)
 
 
 @torch.no_grad()
-def _in_int8(transducer: Transducer) -> Transducer:
-    """A copy whose matrices have 8 bits, whatever the encoder's have: they are few, and choose every token."""
-    rounded = copy.deepcopy(transducer)
-    for name, layer in transducer.named_modules():
-        if isinstance(layer, nn.Linear):
+def _in_precision(network: nn.Module, precision: bundle.Precision) -> nn.Module:
+    """In int8 the matrices have 8 bits, whatever the encoder's have: they are few, and choose every token."""
+    rounded = copy.deepcopy(network)
+    for name, layer in network.named_modules():
+        if precision == "int8" and isinstance(layer, nn.Linear):
             rounded.set_submodule(name, GroupProduct(layer.weight, layer.bias, 8))
     return rounded
 
 
 def check_transducer(folder: Path, transducer: Transducer, frames: Tensor) -> None:
+    """`check_along`, in each precision."""
+    for precision in bundle.precisions(folder):
+        graphs = TransducerGraphs(folder, transducer.config, precision, threads=1)
+        check_along(bundle.JOINTS[precision], graphs, transducer, frames, precision)
+
+
+def check_along(
+    name: str, graphs: TransducerGraphs, transducer: Transducer, frames: Tensor, precision: bundle.Precision
+) -> None:
     """Check the graphs along a sequence of random tokens, at some of the encoder's (T, width) frames."""
     frames = frames[:4]
     labels = torch.randint(1, transducer.classes, (1, _PROBE_TOKENS), generator=torch.Generator().manual_seed(0))
@@ -56,7 +69,5 @@ def check_transducer(folder: Path, transducer: Transducer, frames: Tensor) -> No
             context = Context(token, context.state)
         return torch.cat(rows)
 
-    for precision in bundle.precisions(folder):
-        graphs = TransducerGraphs(folder, transducer.config, precision, threads=1)
-        (got,) = graphs.run([along(graphs.start)])
-        require_close(bundle.JOINTS[precision], got.numpy(), expected, TOLERANCE[precision])
+    (got,) = graphs.run([along(graphs.start)])
+    require_close(name, got.numpy(), expected, TOLERANCE[precision])

@@ -92,7 +92,7 @@ def lay_out(frames: Tensor, chunking: Chunking | None, real: Tensor | None, ages
     chunk, left, lookahead, _ = chunking or Chunking(count, 0)
     indices = torch.arange(count, device=frames.device)
     chunk_start = indices // (chunk + lookahead) * chunk
-    place = indices % (chunk + lookahead)
+    place = indices - indices // (chunk + lookahead) * (chunk + lookahead)  # % by a varying length does not export
     query = chunk_start + place
     key = query[None]
     same_window = chunk_start[:, None] == chunk_start

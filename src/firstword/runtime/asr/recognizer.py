@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from firstword.runtime import bundle
+from firstword.runtime.asr.files import transcribe_offline
 from firstword.runtime.asr.hotwords import BOOST, Alphabet, Hotwords
 from firstword.runtime.asr.languages import Language, language_code
+from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.rescoring import Rescorer
-from firstword.runtime.asr.search import Greedy, PrefixBeam
+from firstword.runtime.asr.search import Search
+from firstword.runtime.asr.search_options import SearchOptions
+from firstword.runtime.asr.second_pass import TwoPassTranscript
 from firstword.runtime.asr.streams import CtcStream, RecognizerStream, TransducerStream
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.transcript import Pace, Transcript
 from firstword.runtime.asr.transducer import Transducer
-from firstword.runtime.asr.transducer_search import Lattice, TransducerBeam, TransducerGreedy
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
 from firstword.runtime.checksums import check_files
 from firstword.runtime.engines.base import Engine
 from firstword.runtime.engines.compiled import can_compile
 from firstword.runtime.engines.onnx import GraphEngine
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.events import Event
-from firstword.runtime.samples import Floats
+from firstword.runtime.events import Event, Final
+from firstword.runtime.samples import SAMPLE_RATE, Block, Floats, check_rate, in_long_blocks, to_float
 from firstword.runtime.streams import Model, Stream, check_threads
 
 
 def check_rescoring(name: str | Path, manifest: bundle.AsrManifest) -> None:
     if not manifest.rescoring:
-        raise FirstwordError(f"{name}: this model has no attention decoder for a second pass, so it cannot rescore")
+        raise FirstwordError(f"{name}: this model has no attention decoder, so it cannot rescore")
 
 
 def open_engine(
@@ -65,6 +72,8 @@ class Recognizer(Model[Event]):
         config = self.manifest.transducer
         self.transducer = Transducer(folder, config, self.precision, threads) if config else None
         self._speller = Speller(self.manifest.tokens)
+        self._offline_lock = threading.Lock()
+        self._offline: OfflineModel | None = None
         self._languages: dict[str, Language] = {}
 
     def stream(
@@ -72,6 +81,7 @@ class Recognizer(Model[Event]):
         *,
         language: str | None = None,
         plain: bool = False,
+        second_pass: bool = True,
         beam: int | None = None,
         rescore: bool = False,
         hotwords: Iterable[str] | Hotwords | None = None,
@@ -85,6 +95,7 @@ class Recognizer(Model[Event]):
         Args:
             language: a code such as "de", to write in that language's letters alone.
             plain: lower case, and no punctuation.
+            second_pass: each Final is the offline model's text, if the bundle holds that model.
             beam: 1 for greedy search, the default without `rescore` or `hotwords`; more for beam search.
             rescore: let the attention decoder choose each Final from the beam.
             hotwords: words or phrases for the beam search to favour, or what `hotwords` made of them.
@@ -94,6 +105,69 @@ class Recognizer(Model[Event]):
             count_flush: let times run on into the silence that `finish` appends, as they would have on a live
                 microphone. For measuring delay; otherwise no time passes the end of the audio.
         """
+        options, pace = self._checked(language, plain, beam, rescore, hotwords, boost, endpoint_s, max_utterance_s)
+        manifest = self.manifest
+
+        def transcript_of(search: Search) -> Transcript:
+            if second_pass and manifest.has_second_pass:
+                return TwoPassTranscript(
+                    search, pace, options, self.offline, self.threads, manifest.front_end.right_samples
+                )
+            return Transcript(options.speller, search, self._rescorer if rescore else None, pace)
+
+        if self.transducer is None:
+            ctc = options.ctc_search()
+            return CtcStream(self, manifest, transcript_of(ctc), count_flush, ctc, options.language)
+        search = options.transducer_search(self.transducer, manifest.decoding.blank_penalty)
+        return TransducerStream(self, manifest, transcript_of(search), count_flush, search, self.transducer)
+
+    def transcribe(
+        self, audio: str | PathLike[str] | ArrayLike, sample_rate: int | None = None, **options: Any
+    ) -> list[Final]:
+        """Transcribe a whole recording: a file, or mono samples at `sample_rate` (16 kHz if not given).
+
+        `options` are `stream`'s. With a second pass, the offline model alone hears it.
+        """
+        if not isinstance(audio, str | PathLike):
+            rate = SAMPLE_RATE if sample_rate is None else check_rate(sample_rate)
+            return list(self.transcribe_blocks([(to_float(audio), rate)], **options))
+        if sample_rate is not None:
+            raise FirstwordError("sample_rate is for samples; a file has its own")
+        from firstword.runtime.audio import read_file  # FFmpeg is not loaded for a program that only streams
+
+        return list(self.transcribe_blocks(read_file(Path(audio).expanduser()), **options))
+
+    def transcribe_blocks(self, blocks: Iterable[Block], second_pass: bool = True, **options: Any) -> Iterator[Final]:
+        """As `transcribe`, from (samples, rate) blocks. Each Final comes as soon as it is known."""
+        if second_pass and self.manifest.has_second_pass:
+            return transcribe_offline(blocks, self.offline, *self._checked(**options), self.threads)
+        events = self.stream(second_pass=False, **options).play(in_long_blocks(blocks))
+        return (event for event in events if isinstance(event, Final))
+
+    @property
+    def offline(self) -> OfflineModel:
+        """The model of the second pass. It is opened at its first use."""
+        assert isinstance(self.manifest, bundle.ConvertedManifest)
+        with self._offline_lock:
+            if self._offline is None:
+                encoder = self.engine.offline_encoder(self.folder)
+                self._offline = OfflineModel(self.folder, self.manifest, encoder, self.transducer)
+            return self._offline
+
+    def _checked(
+        self,
+        language: str | None = None,
+        plain: bool = False,
+        beam: int | None = None,
+        rescore: bool = False,
+        hotwords: Iterable[str] | Hotwords | None = None,
+        boost: float | None = None,
+        endpoint_s: float | None = None,
+        max_utterance_s: float | None = None,
+    ) -> tuple[SearchOptions, Pace]:
+        """Check `stream`'s arguments, and fill in the bundle's defaults."""
+        if rescore:
+            check_rescoring(self.folder, self.manifest)
         defaults = self.manifest.decoding
         prepared = self._prepare_hotwords(hotwords, boost)
         needs_beam = rescore or bool(prepared)
@@ -108,26 +182,11 @@ class Recognizer(Model[Event]):
         for name, seconds in ("endpoint", endpoint_s), ("longest utterance", max_utterance_s):
             if not 0 < seconds <= MAX_UTTERANCE_S:
                 raise FirstwordError(f"the {name} must be over 0 and at most {MAX_UTTERANCE_S} seconds, not {seconds}")
-        manifest, timing = self.manifest, self.manifest.timing
-        held_to = None if language is None else self._language(language)
-        transcript_of = partial(
-            Transcript,
-            self._plain_speller if plain else self._speller,
-            rescorer=self._rescorer if rescore else None,
-            frame_s=timing.frame_ms / 1000,
-            endpoint_s=endpoint_s,
-            max_utterance_s=max_utterance_s,
-            revised_frames=timing.lookahead_frames if timing.revises else 0,
+        timing, speller = self.manifest.timing, self._plain_speller if plain else self._speller
+        return (
+            SearchOptions(speller, beam, prepared or None, None if language is None else self._language(language)),
+            Pace(timing.frame_ms / 1000, endpoint_s, max_utterance_s, timing.lookahead_frames * timing.revises),
         )
-        if self.transducer is None:
-            ctc = Greedy() if beam == 1 else PrefixBeam(beam, prepared or None)
-            return CtcStream(self, manifest, transcript_of(ctc), count_flush, ctc, held_to)
-        lattice = Lattice(self.transducer.config.max_tokens_per_frame, held_to, defaults.blank_penalty)
-        start = self.transducer.start
-        search = (
-            TransducerGreedy(lattice, start) if beam == 1 else TransducerBeam(lattice, start, beam, prepared or None)
-        )
-        return TransducerStream(self, manifest, transcript_of(search), count_flush, search, self.transducer)
 
     def _language(self, language: str) -> Language:
         if (code := language_code(language)) not in self._languages:
@@ -159,7 +218,6 @@ class Recognizer(Model[Event]):
 
     @cached_property
     def _rescorer(self) -> Rescorer:
-        check_rescoring(self.folder, self.manifest)
         return Rescorer(bundle.open_graph(self.folder / bundle.DECODER, self.threads), self.manifest.decoding)
 
     def _parts(self, outputs: list[Floats]) -> list[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from firstword.runtime.asr.languages import Language
 from firstword.runtime.asr.search import CtcSearch
+from firstword.runtime.asr.second_pass import TwoPassTranscript
 from firstword.runtime.asr.text import BLANK
 from firstword.runtime.asr.transcript import Transcript
 from firstword.runtime.asr.transducer import Searching, Transducer
@@ -22,9 +23,14 @@ CtcOutputs = tuple[Floats, list[int], Floats]
 class RecognizerStream(Stream[Event]):
     """One live audio stream of a recogniser. It gives Partial and Final events."""
 
+    _defers = True
+
     def __init__(self, model: Model[Event], manifest: AsrManifest, transcript: Transcript, count_flush: bool) -> None:
         super().__init__(model, manifest, count_flush)
         self._transcript = transcript
+        if isinstance(transcript, TwoPassTranscript):
+            windows = self._windows
+            windows.on_audio, transcript.keeps_up = transcript.recording.append, lambda: not windows.ready
 
     @property
     def settled(self) -> str:

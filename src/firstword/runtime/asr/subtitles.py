@@ -12,6 +12,8 @@ from firstword.runtime.events import Final, Word
 
 _LINE_COLUMNS, _LONGEST_S, _PAUSE_S = 42, 6.0, 0.7
 _LINGER_S = 0.5  # a word's end is only where its last token fired
+_SHORTEST_S = 1.0
+_SENTENCE_ENDS, _CLAUSE_ENDS = tuple(".?!…。？！"), tuple(",;:，、；：")
 
 # SubRip has no escapes, and players read tags in both kinds of bracket.
 _LOOK_ALIKES = str.maketrans("<>{}", "‹›｛｝")
@@ -37,16 +39,27 @@ def subtitles(finals: Iterable[Final], kind: Literal["srt", "vtt"]) -> Iterator[
 
 
 def _cues(words: Sequence[Word]) -> Iterator[list[Word]]:
+    """A cue ends at a pause, or with a sentence. One that is full ends at a late comma, if it has one."""
     cue: list[Word] = []
     for word in words:
-        if cue and (
-            word.start - cue[-1].end > _PAUSE_S or word.end - cue[0].start > _LONGEST_S or len(_lines([*cue, word])) > 2
-        ):
+        if cue and (word.start - cue[-1].end > _PAUSE_S or _ends_sentence(cue, word)):
             yield cue
             cue = []
+        while cue and (word.end - cue[0].start > _LONGEST_S or len(_lines([*cue, word])) > 2):
+            clauses = (at + 1 for at in range(len(cue) // 2, len(cue)) if cue[at].text.endswith(_CLAUSE_ENDS))
+            end = max(clauses, default=len(cue))
+            yield cue[:end]
+            cue = cue[end:]
         cue.append(word)
     if cue:
         yield cue
+
+
+def _ends_sentence(cue: list[Word], following: Word) -> bool:
+    """Not if the cue would be gone before it could be read, nor after what is likely a title or an initial."""
+    last = cue[-1].text
+    abbreviated = last.endswith(".") and last[0].isupper() and len(last) <= 4
+    return last.endswith(_SENTENCE_ENDS) and not abbreviated and following.start - cue[0].start >= _SHORTEST_S
 
 
 def _lines(words: Sequence[Word]) -> list[str]:

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firstword.runtime.asr.rescoring import Rescorer
 from firstword.runtime.asr.search import Search, Tokens
-from firstword.runtime.asr.text import Speller, append_word, join_words, plain_words
-from firstword.runtime.events import Event, Final, Partial, Word
+from firstword.runtime.asr.text import Speller, append_word, join_words
+from firstword.runtime.asr.words import final_of, last_spoken, letters_of, timed_words
+from firstword.runtime.deferred import Deferred, Job
+from firstword.runtime.events import Event, Partial, Word
 
-_LEAD_S = 1.0  # the audio before an utterance's first token that the second pass hears
+_LEAD_S = 1.0  # the audio before an utterance's first token that the rescorer hears
+
+
+class Pace(NamedTuple):
+    """A stream's frame, and when its utterances end."""
+
+    frame_s: float
+    endpoint_s: float
+    max_utterance_s: float
+    revised_frames: int = 0
+    """A provisional word may move by so many, and still be the same word."""
 
 
 class _Spelled(NamedTuple):
@@ -32,25 +47,18 @@ class Transcript:
     An endpoint restarts the search only. The encoder keeps its state, so no word after it is cut off.
     """
 
-    def __init__(
-        self,
-        speller: Speller,
-        search: Search,
-        rescorer: Rescorer | None,
-        frame_s: float,
-        endpoint_s: float,
-        max_utterance_s: float,
-        revised_frames: int = 0,
-    ) -> None:
-        """A provisional word may move by `revised_frames`, and still be the same word."""
+    def __init__(self, speller: Speller, search: Search, rescorer: Rescorer | None, pace: Pace) -> None:
         self._speller = speller
         self._search = search
         self._rescorer = rescorer
-        self._frame_s = frame_s
-        self._revised_frames = revised_frames
+        self._frame_s = pace.frame_s
+        self._revised_frames = pace.revised_frames
         self._endpoint_frames, self._longest_frames, self._lead_frames = (
-            max(math.ceil(round(seconds / frame_s, 6)), 1) for seconds in (endpoint_s, max_utterance_s, _LEAD_S)
+            max(math.ceil(round(seconds / pace.frame_s, 6)), 1)
+            for seconds in (pace.endpoint_s, pace.max_utterance_s, _LEAD_S)
         )
+        self._speech_ahead = False
+        """Whether provisional words are shown. No endpoint comes before they are confirmed or taken back."""
         self._encoded: deque[NDArray[np.float32]] = deque()
         self.frames = 0
         self._blank_frames = 0
@@ -78,16 +86,21 @@ class Transcript:
             self._encoded.append(encoded.copy())  # a view would keep the whole batch alive
             self._trim_encoded(utterance_frames + self._lead_frames)
 
+        self._note_frame(spoken)
         events = self.show() if show else []
-        if self._blank_frames >= self._endpoint_frames:
+        if self._blank_frames >= self._endpoint_frames and not self._speech_ahead:
             events += self.end()
         elif utterance_frames >= self._longest_frames:
-            events += self.end(keep_last_word=True) + (self.show() if show else [])
+            events += self._force_end() + (self.show() if show else [])
         return events
+
+    def _note_frame(self, spoken: bool) -> None:
+        """Called for each frame, before any endpoint that it brings."""
 
     def show(self, provisional: Tokens = ()) -> list[Event]:
         """Spell the best hypothesis and any provisional tokens after it, and give a Partial if the text has changed."""
         best = self._search.best + provisional if provisional else self._search.best
+        self._speech_ahead = bool(provisional) and self.last_spoken(provisional) >= 0
         before = self._partial
         if best is self._shown:
             return []
@@ -100,7 +113,7 @@ class Transcript:
 
     def _first_shown(self, text: str, tokens: Tokens, number: int) -> float:
         """When the utterance's word of this number was first shown, with any capitals and marks; now, if it is new."""
-        letters, frame = "".join(plain_words(text)), self.last_spoken(tokens)
+        letters, frame = letters_of(text), self.last_spoken(tokens)
         if (letters, frame) not in self._shown_at:
             nearby = range(frame - self._revised_frames, frame + self._revised_frames + 1)
             earlier = (self._shown_at.get((letters, other)) for other in nearby)
@@ -109,8 +122,7 @@ class Transcript:
         return self._shown_at[letters, frame][0]
 
     def last_spoken(self, tokens: Tokens) -> int:
-        """The frame of the last token that is no punctuation, which may come long after its word; or -1."""
-        return next((token.frame for token in reversed(tokens) if not self._speller.is_punctuation[token.id]), -1)
+        return last_spoken(tokens, self._speller)
 
     def _unspell(self, best: Tokens) -> int:
         """Drop the shown words that `best` may change, usually just the last; return where spelling starts again."""
@@ -133,41 +145,53 @@ class Transcript:
         shared = takewhile(lambda column: all(token.id == column[0].id for token in column), columns)
         return join_words(word for word, _, _ in self._speller.words(column[0].id for column in shared)[:-1])
 
-    def end(self, keep_last_word: bool = False) -> list[Event]:
-        """Close the utterance. A forced endpoint may fall inside a word, so that word opens the next one."""
-        tokens = self._choose()
-        kept: Tokens = ()
-        spelled = self._speller.words(token.id for token in tokens)
-        if keep_last_word and len(spelled) > 1 and spelled[-2][2] < spelled[-1][1]:
-            kept = tokens[spelled.pop()[1] :]
-        words = tuple(
-            self._word(text, tokens[first : last + 1], number) for number, (text, first, last) in enumerate(spelled)
-        )
-        events: list[Event] = [Final(join_words(word.text for word in words), words)] if words or self._partial else []
+    def end(self) -> list[Any]:
+        """Close the utterance. Its Final is `Deferred` if it takes rescoring."""
+        if self._can_rescore:
+            ended, choose = copy.copy(self), self._choice()
+            self._restart(())
+            self._encoded.clear()
+            return [Deferred(Job(lambda *_: choose(), 1), lambda tokens: ended._finals(ended._words(tokens)))]
+        events = self._finals(self._words(self._search.best))
+        self._restart(())
+        if events:
+            self._encoded.clear()
+        return events
 
+    def _force_end(self) -> list[Any]:
+        """Close an utterance that is too long. That may fall inside a word, so its last word opens the next one."""
+        tokens = self._choice()() if self._can_rescore else self._search.best
+        spelled = self._speller.words(token.id for token in tokens)
+        kept_from = spelled[-1][1] if len(spelled) > 1 and spelled[-2][2] < spelled[-1][1] else len(tokens)
+        events = self._finals(self._words(tokens[:kept_from]))
+        self._restart(tokens[kept_from:])
+        if spelled:
+            self._trim_encoded(self.frames - tokens[spelled[-2][2]].frame - 1 if tokens[kept_from:] else 0)
+        return events
+
+    @property
+    def _can_rescore(self) -> bool:
+        return bool(self._encoded) and self._first_token_frame is not None and len(self._search.hypotheses()) > 1
+
+    def _choice(self) -> Callable[[], Tokens]:
+        """The rescorer's choice among the hypotheses as they are now, to be made at any time."""
+        assert self._rescorer is not None
+        return partial(self._rescorer.choose, self._search.hypotheses(), np.stack(self._encoded))
+
+    def _words(self, tokens: Tokens) -> list[Word]:
+        return timed_words(tokens, self._speller, self._frame_s, self._first_shown)
+
+    def _finals(self, words: list[Word]) -> list[Event]:
+        return [final_of(words, self._now_s)] if words or self._partial else []
+
+    def _restart(self, kept: Tokens) -> None:
         self._search.restart(kept)
         self._shown_at = {key: time for key, time in self._shown_at.items() if kept and key[1] >= kept[0].frame}
         self._first_token_frame = kept[0].frame if kept else None
-        if words:
-            self._trim_encoded(self.frames - tokens[spelled[-1][2]].frame - 1 if kept else 0)
         self._blank_frames = 0
         self._shown = ()
         self._spelled = []
-        return events
-
-    def _choose(self) -> Tokens:
-        hypotheses = self._search.hypotheses()
-        if self._rescorer is None or len(hypotheses) == 1 or self._first_token_frame is None or not self._encoded:
-            return self._search.best
-        return self._rescorer.choose(hypotheses, np.stack(self._encoded))
 
     def _trim_encoded(self, frames: int) -> None:
         while len(self._encoded) > frames:
             self._encoded.popleft()
-
-    def _word(self, text: str, tokens: Tokens, number: int) -> Word:
-        emitted_at = self._first_shown(text, tokens, number)
-        end = min((self.last_spoken(tokens) + 1) * self._frame_s, emitted_at)
-        start = max(min(tokens[0].frame * self._frame_s, end - self._frame_s), 0.0)
-        confidence = min(token.probability for token in tokens if not self._speller.is_punctuation[token.id])
-        return Word(text, round(start, 4), round(end, 4), round(emitted_at, 4), round(confidence, 4))

@@ -6,6 +6,7 @@ and is sent the log-probabilities; and all that are waiting are answered by one 
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -52,6 +53,12 @@ class Transducer:
         self._joint = bundle.open_graph(folder / bundle.JOINTS[precision], threads)
         self.start = Context(BLANK, np.zeros((config.layers, 2, config.width), np.float32))
         self._predict([self.start])
+
+    def with_joint(self, path: Path) -> Transducer:
+        """The same predictor, before another joint network."""
+        other = copy.copy(self)
+        other._joint = bundle.open_graph(path, threads=1)
+        return other
 
     def run(self, searches: Sequence[Searching[T]]) -> list[T]:
         """Run the searches to their ends, and return what each returns."""

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from firstword.runtime.bundle import Manifest
 from firstword.runtime.samples import SAMPLE_RATE, Floats
 from firstword.runtime.windows import Windows
+
+OfflineEncoder = Callable[[Floats, int, threading.Event], Floats]
+"""Takes a clip's (T, width) frames, and a `Work`'s arguments, to the head's output for each frame."""
 
 
 class Engine(ABC):
@@ -41,6 +46,10 @@ class Engine(ABC):
 
         The next step may write over them.
         """
+
+    def offline_encoder(self, folder: Path) -> OfflineEncoder:
+        """Open the encoder of a converted model's second pass. Threads may call it at once, and during any step."""
+        raise NotImplementedError
 
     def run_clips(self, audio: Floats) -> list[Floats]:
         """Run the whole of (B, N) 16 kHz audio as new streams, and join `step`'s outputs. For checks and plots."""

@@ -6,12 +6,13 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from firstword.runtime.bundle import Manifest
-from firstword.runtime.engines.base import Engine
+from firstword.runtime.bundle import OFFLINE_ENCODER, Manifest, open_graph
+from firstword.runtime.engines.base import Engine, OfflineEncoder
 from firstword.runtime.samples import Floats
 
 if TYPE_CHECKING:
@@ -99,6 +100,10 @@ class GraphEngine(Engine):
 
     def release(self, handle: int) -> None:
         self._released.append(handle)
+
+    def offline_encoder(self, folder: Path) -> OfflineEncoder:
+        graph = open_graph(folder / OFFLINE_ENCODER, self._session.get_session_options().intra_op_num_threads)
+        return lambda frames, *_: graph.run(None, {"frames": frames[None]})[0][0]
 
     def _grow(self) -> None:
         size = len(self._offsets)

@@ -116,14 +116,14 @@ def empty_work(sizes: KernelSizes, windows: int, weight_bits: int) -> Work:
 
 
 @inner
-def _quantise(frames: Floats, inputs: Quantised, team: Team) -> None:
+def quantise_rows(frames: Floats, inputs: Quantised, team: Team) -> None:
     while take_share(team, len(frames)):
         for row in share_of(team):
             quantise(frames[row], inputs, row, ZERO, len(inputs.scales))
 
 
 @inner
-def _quantise_normalised(frames: Floats, norm: Floats, normalised: Floats, inputs: Quantised, team: Team) -> None:
+def quantise_normalised(frames: Floats, norm: Floats, normalised: Floats, inputs: Quantised, team: Team) -> None:
     while take_share(team, len(frames)):
         for row in share_of(team):
             layer_norm(frames[row], norm, normalised[row])
@@ -135,7 +135,7 @@ def _feed_forward(frames: Floats, layer: FeedForward, block: int, work: Work) ->
     shared = work.shared
     sums = work.sums[: len(frames)]
     panels = GROUP // PANEL
-    _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
+    quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
     while take_share(work.team, len(shared.hidden.scales)):
         for group in share_of(work.team):
             for panel in range(panels):
@@ -179,13 +179,14 @@ def _mix(values: NDArray[np.int8], weights: Floats, upcoming: NDArray[np.int8], 
 
 
 @inner
-def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, sizes: KernelSizes, work: Work) -> None:
+def attend(layer: Attention, block: int, head: int, pointers: StreamPointers, sizes: KernelSizes, work: Work) -> None:
     """Run one head, from the projected frames in `wide` to `narrow`. Its positions stay in the nearest cache."""
     mixed, projected, like = work.shared.narrow, work.shared.wide, work.like
     window = sizes.window
     slots = sizes.left + sizes.window
     size = sizes.width // sizes.heads
     scale = np.float32(size**-0.5)
+    unused = (layer.positions.shape[2] + 1 - sizes.left) // 2 - window  # the table may be for a longer window
     for index in range(len(pointers)):
         first = pointers[index, 0]
         following = pointers[min(index + 1, len(pointers) - 1)]
@@ -210,7 +211,7 @@ def _attend(layer: Attention, block: int, head: int, pointers: StreamPointers, s
             for part in range(2):
                 for i in range(size):
                     work.head[part, i] = (query[i] + layer.biases[block, part, head, i]) * scale
-            _score(ring[0], scales[0], layer.positions[block, head, place:], newest, work.head, scores)
+            _score(ring[0], scales[0], layer.positions[block, head, unused + place :], newest, work.head, scores)
             inverse_sum = np.float32(1) / exponentials(work.scores[0], count, work.scores[1])[1]
             for slot in range(count):
                 weights[slot] *= inverse_sum * scales[1, slot]
@@ -224,12 +225,12 @@ def _attention(
     frames: Floats, layer: Attention, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work
 ) -> None:
     shared, sums = work.shared, work.sums[: len(frames)]
-    _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
+    quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
     multiply(shared.inputs, layer.query_key_value, block, sums, shared.wide, 0.0, work.team)
     while take_share(work.team, sizes.heads):
         for head in share_of(work.team):
-            _attend(layer, block, head, pointers, sizes, work)
-    _quantise(shared.narrow[: len(frames)], shared.inputs, work.team)
+            attend(layer, block, head, pointers, sizes, work)
+    quantise_rows(shared.narrow[: len(frames)], shared.inputs, work.team)
     multiply(shared.inputs, layer.output, block, sums, frames, 1.0, work.team)
 
 
@@ -274,12 +275,33 @@ def _convolution(
     frames: Floats, layer: Convolution, block: int, pointers: StreamPointers, sizes: KernelSizes, work: Work
 ) -> None:
     shared, sums = work.shared, work.sums[: len(frames)]
-    _quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
+    quantise_normalised(frames, layer.norm[block], shared.narrow, shared.inputs, work.team)
     multiply(shared.inputs, layer.expand, block, sums, shared.wide, 0.0, work.team)
     while take_share(work.team, ONE):
         _depthwise(layer, block, pointers, sizes, work)
-    _quantise(shared.narrow[: len(frames)], shared.inputs, work.team)
+    quantise_rows(shared.narrow[: len(frames)], shared.inputs, work.team)
     multiply(shared.inputs, layer.output, block, sums, frames, 1.0, work.team)
+
+
+@inner
+def normalise_in_place(frames: Floats, norm: Floats, work: Work) -> None:
+    normalised = work.shared.narrow
+    while take_share(work.team, len(frames)):
+        for row in share_of(work.team):
+            layer_norm(frames[row], norm, normalised[row])
+            for i in range(norm.shape[1]):
+                frames[row, i] = normalised[row, i]
+
+
+@inner
+def to_log_probs(rows: Floats, classes: int, work: Work) -> None:
+    while take_share(work.team, len(rows)):
+        for row in share_of(work.team):
+            logits = rows[row]
+            peak, mass = exponentials(logits, classes, work.classes)
+            shift = peak + np.log(mass)
+            for i in range(classes):
+                logits[i] -= shift
 
 
 @part_of_caller
@@ -294,13 +316,8 @@ def _head(frames: Floats, weights: Weights, work: Work, log_probs: Floats, encod
                 encoded[row, i] = kept[i]
             quantise(kept, inputs, row, ZERO, len(inputs.scales))
     multiply(inputs, weights.head, ZERO, work.sums[:rows], log_probs, 0.0, work.team)
-    while weights.is_ctc and take_share(work.team, rows):
-        for row in share_of(work.team):
-            logits = log_probs[row]
-            peak, mass = exponentials(logits, sizes.classes, work.classes)
-            shift = peak + np.log(mass)
-            for i in range(sizes.classes):
-                logits[i] -= shift
+    if weights.is_ctc:
+        to_log_probs(log_probs, sizes.classes, work)
 
 
 @kernel
@@ -308,17 +325,13 @@ def run_blocks(
     weights: Weights, first: int, last: int, pointers: StreamPointers, work: Work, log_probs: Floats, encoded: Floats
 ) -> None:
     """Take the shared frames through these blocks. After the network's last, write the outputs."""
-    sizes, normalised = weights.sizes, work.shared.narrow
+    sizes = weights.sizes
     frames = work.shared.frames[: len(pointers) * sizes.window]
     for block in range(first, last):
         _feed_forward(frames, weights.before, block, work)
         _attention(frames, weights.attention, block, pointers, sizes, work)
         _convolution(frames, weights.convolution, block, pointers, sizes, work)
         _feed_forward(frames, weights.after, block, work)
-        while take_share(work.team, len(frames)):
-            for row in share_of(work.team):
-                layer_norm(frames[row], weights.norm[block], normalised[row])
-                for i in range(sizes.width):
-                    frames[row, i] = normalised[row, i]
+        normalise_in_place(frames, weights.norm[block], work)
     if last == sizes.blocks:
         _head(frames, weights, work, log_probs, encoded)

@@ -8,16 +8,17 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
-from threading import Semaphore
+from threading import Event, Semaphore
 from typing import NamedTuple
 
 import numpy as np
 
 from firstword.runtime import bundle
-from firstword.runtime.engines.base import Engine
+from firstword.runtime.engines.base import Engine, OfflineEncoder
 from firstword.runtime.engines.compiled.conformer import StreamPointers, Work, empty_cache, empty_work, run_blocks
 from firstword.runtime.engines.compiled.fronts import ConvertedFront, FrontEnd, StudentFront
 from firstword.runtime.engines.compiled.machine import zeros
+from firstword.runtime.engines.compiled.offline import CompiledOffline
 from firstword.runtime.engines.compiled.product import padded
 from firstword.runtime.engines.compiled.team import new_team
 from firstword.runtime.engines.compiled.weights import KernelSizes, read_weights
@@ -88,6 +89,13 @@ class CompiledEngine(Engine):
 
     def release(self, handle: int) -> None:
         del self._memories[handle]
+
+    def offline_encoder(self, folder: Path) -> OfflineEncoder:
+        assert isinstance(self._manifest, bundle.ConvertedManifest)
+        with open_packed(folder / bundle.PACKED) as packed:
+            encoder = CompiledOffline(packed, self._weights, self._manifest)
+        encoder(np.zeros((1, self._sizes.width), np.float32), 1, Event())  # to compile
+        return encoder
 
     def step(self, handles: list[int], windows: Sequence[bytearray]) -> list[Floats]:
         sizes = self._sizes

@@ -39,8 +39,9 @@ class Matrices(NamedTuple):
     """(blocks, panels, PANEL)"""
 
 
-def empty_matrices(blocks: int, inputs: int, outputs: int, weight_bits: int) -> Matrices:
-    panels, groups = padded(outputs) // PANEL, padded(inputs) // GROUP
+def empty_matrices(blocks: int, inputs: int, outputs: int, weight_bits: int, whole_groups: bool = True) -> Matrices:
+    """The outputs are padded to whole groups, or else only to whole panels."""
+    panels, groups = -(-(padded(outputs) if whole_groups else outputs) // PANEL), padded(inputs) // GROUP
     return Matrices(
         zeros(weight_bits // 2, blocks, panels, groups, _PLANE_LANES, dtype=np.uint32),
         zeros(blocks, panels, groups, PANEL),
@@ -64,8 +65,10 @@ def set_matrix(matrices: Matrices, block: int, integers: NDArray[np.uint8], scal
     matrices.bias[block] = by_panel(bias)
 
 
-def read_matrices(packed: Packed, layers: Sequence[str], inputs: int, outputs: int) -> Matrices:
-    matrices = empty_matrices(len(layers), inputs, outputs, packed.weight_bits)
+def read_matrices(
+    packed: Packed, layers: Sequence[str], inputs: int, outputs: int, whole_groups: bool = True
+) -> Matrices:
+    matrices = empty_matrices(len(layers), inputs, outputs, packed.weight_bits, whole_groups)
     groups = padded(inputs) // GROUP
     for block, layer in enumerate(layers):
         integers = packed.tensor(f"{layer}.{TensorPart.INTEGERS}", outputs, groups, GROUP, dtype=np.uint8)

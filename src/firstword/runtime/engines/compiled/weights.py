@@ -109,53 +109,69 @@ def _sizes(manifest: AsrManifest) -> KernelSizes:
     return sizes
 
 
-def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
-    sizes = _sizes(manifest)
-    width = sizes.width
-    window = sizes.window
-    blocks = range(sizes.blocks)
+class BlockReader(NamedTuple):
+    """Reads one layer of every block from a packed file."""
 
-    def stacked(name: BlockName, *shape: int) -> Floats:
-        return np.stack([packed.tensor(name.of(block), *shape) for block in blocks])
+    packed: Packed
+    sizes: KernelSizes
+    prefix: str = ""
 
-    def norm(name: BlockName) -> Floats:
-        parts = TensorPart.WEIGHT, TensorPart.BIAS
-        rows = [[packed.tensor(f"{name.of(block)}.{part}", width) for part in parts] for block in blocks]
+    def names(self, name: BlockName) -> list[str]:
+        return [self.prefix + name.of(block) for block in range(self.sizes.blocks)]
+
+    def stacked(self, name: BlockName, *shape: int) -> Floats:
+        return np.stack([self.packed.tensor(each, *shape) for each in self.names(name)])
+
+    def norm(self, name: BlockName) -> Floats:
+        parts, width = (TensorPart.WEIGHT, TensorPart.BIAS), self.sizes.width
+        rows = [[self.packed.tensor(f"{each}.{part}", width) for part in parts] for each in self.names(name)]
         return pad_rows(np.array(rows), width)
 
-    def linear(name: BlockName, inputs: int, outputs: int) -> Matrices:
-        return read_matrices(packed, [name.of(block) for block in blocks], inputs, outputs)
+    def linear(self, name: BlockName, inputs: int, outputs: int) -> Matrices:
+        return read_matrices(self.packed, self.names(name), inputs, outputs)
+
+    def attention(self, query_key_value: Matrices, output: Matrices, distances: int) -> Attention:
+        sizes = self.sizes
+        heads, size = sizes.heads, sizes.width // sizes.heads
+        names = BlockName.CONTENT_BIAS, BlockName.POSITION_BIAS
+        biases = np.stack([self.stacked(name, heads, 1, size)[:, :, 0] for name in names], 1)
+        positions = zeros(sizes.blocks, heads, distances, sizes.padded_head_size)
+        for table, name in zip(positions, self.names(BlockName.POSITIONS), strict=True):
+            stored = self.packed.tensor(name, distances, sizes.width)
+            table[..., :size] = stored.reshape(distances, heads, size).swapaxes(0, 1)
+        return Attention(self.norm(BlockName.ATTENTION_NORM), query_key_value, biases, positions, output)
+
+
+def read_weights(packed: Packed, manifest: AsrManifest) -> Weights:
+    sizes = _sizes(manifest)
+    width, window = sizes.width, sizes.window
+    read = BlockReader(packed, sizes)
 
     def feed_forward(first: BlockName, expand: BlockName, output: BlockName) -> FeedForward:
-        return FeedForward(norm(first), linear(expand, width, sizes.hidden), linear(output, sizes.hidden, width))
+        return FeedForward(
+            read.norm(first), read.linear(expand, width, sizes.hidden), read.linear(output, sizes.hidden, width)
+        )
 
-    heads = sizes.heads
-    size = width // sizes.heads
-    distances = sizes.left + 2 * window - 1
-    biases = [stacked(name, heads, 1, size)[:, :, 0] for name in (BlockName.CONTENT_BIAS, BlockName.POSITION_BIAS)]
-    positions = stacked(BlockName.POSITIONS, distances, width).reshape(-1, distances, heads, size)
     layer_norm = manifest.network.encoder.convolution_norm == "layer"
     return Weights(
         sizes,
         feed_forward(BlockName.BEFORE_NORM, BlockName.BEFORE_EXPAND, BlockName.BEFORE_OUTPUT),
-        Attention(
-            norm(BlockName.ATTENTION_NORM),
-            linear(BlockName.QUERY_KEY_VALUE, width, 3 * width),
-            np.stack(biases, 1),
-            pad_rows(positions.swapaxes(1, 2), sizes.padded_head_size),
-            linear(BlockName.ATTENTION_OUTPUT, width, width),
+        read.attention(
+            read.linear(BlockName.QUERY_KEY_VALUE, width, 3 * width),
+            read.linear(BlockName.ATTENTION_OUTPUT, width, width),
+            sizes.left + 2 * window - 1,
         ),
         Convolution(
-            norm(BlockName.CONVOLUTION_NORM),
-            linear(BlockName.CONVOLUTION_EXPAND, width, 2 * width),
-            pad_rows(stacked(BlockName.TAPS, window, sizes.history + window, width), padded(width)),
-            pad_rows(stacked(BlockName.TAP_BIAS, window, width), padded(width)),
+            read.norm(BlockName.CONVOLUTION_NORM),
+            read.linear(BlockName.CONVOLUTION_EXPAND, width, 2 * width),
+            pad_rows(read.stacked(BlockName.TAPS, window, sizes.history + window, width), padded(width)),
+            pad_rows(read.stacked(BlockName.TAP_BIAS, window, width), padded(width)),
             layer_norm,
-            norm(BlockName.INNER_NORM) if layer_norm else zeros(0, 2, width),
-            linear(BlockName.CONVOLUTION_OUTPUT, width, width),
+            read.norm(BlockName.INNER_NORM) if layer_norm else zeros(0, 2, width),
+            read.linear(BlockName.CONVOLUTION_OUTPUT, width, width),
         ),
         feed_forward(BlockName.AFTER_NORM, BlockName.AFTER_EXPAND, BlockName.AFTER_OUTPUT),
-        norm(BlockName.NORM),
+        read.norm(BlockName.NORM),
         read_matrices(packed, [HEAD], width, sizes.classes),
         manifest.transducer is None,
     )

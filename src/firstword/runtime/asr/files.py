@@ -1,0 +1,85 @@
+"""Transcribes a recording that is all there, with the offline model alone: a clip for each thread, in flat memory."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, groupby, islice, pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
+from firstword.runtime.asr.offline import OfflineModel
+from firstword.runtime.asr.search_options import SearchOptions
+from firstword.runtime.asr.transcript import Pace
+from firstword.runtime.asr.words import final_of
+from firstword.runtime.events import Final, Word
+from firstword.runtime.samples import SAMPLE_RATE, Block, Resampler, Samples
+
+_SHORTEST_S = 1.0  # between two cuts, whatever is asked: each clip brings its context with it
+
+
+class _Clip(NamedTuple):
+    samples: Samples
+    start: int
+    cut_s: float
+    """Its words that start later than this belong to the next clip."""
+
+
+def transcribe_offline(
+    blocks: Iterable[Block], offline: OfflineModel, options: SearchOptions, pace: Pace, threads: int
+) -> Iterator[Final]:
+    """A Final for each stretch of speech, which ends at a pause of `pace.endpoint_s` or where the audio was cut."""
+    longest = min(round(max(pace.max_utterance_s, _SHORTEST_S) * SAMPLE_RATE), offline.longest_samples - 2 * CONTEXT)
+    joiner = Joiner()
+    for clip, heard in _hear_each(_clips(_at_16_khz(blocks), longest), offline, options, threads):
+        words = joiner.new_words(heard, clip.cut_s)
+        pauses = (at for at, (a, b) in enumerate(pairwise(words), start=1) if b.start - a.end >= pace.endpoint_s)
+        for first, last in pairwise([0, *pauses, len(words)] if words else []):
+            yield final_of(words[first:last], words[first].emitted_at, ())
+
+
+def _at_16_khz(blocks: Iterable[Block]) -> Iterator[Samples]:
+    for rate, alike in groupby(blocks, itemgetter(1)):
+        resampler = Resampler(rate)
+        yield from (resampler.process(samples) for samples, _ in alike)
+        yield resampler.flush()
+
+
+def _clips(audio: Iterable[Samples], longest: int) -> Iterator[_Clip]:
+    recording, begin = Recording(), 0
+    for samples in audio:
+        for at in range(0, len(samples), longest):
+            recording.append(samples[at : at + longest])
+            while recording.end > begin + longest + CONTEXT:
+                start, begin = max(begin - CONTEXT, 0), recording.pause_before(begin, longest)
+                yield _Clip(recording.between(start, begin + CONTEXT), start, begin / SAMPLE_RATE)
+                recording.forget_before(begin - CONTEXT)
+    start = max(begin - CONTEXT, 0)
+    yield _Clip(recording.between(start, recording.end), start, math.inf)
+
+
+def _hear_each(
+    clips: Iterator[_Clip], offline: OfflineModel, options: SearchOptions, threads: int
+) -> Iterator[tuple[_Clip, list[Word]]]:
+    """The clips in order, with their words. If they are fewer than the threads, those share each one."""
+    first = list(islice(clips, threads))
+    unwanted = threading.Event()
+
+    def hear(clip: _Clip) -> tuple[_Clip, list[Word]]:
+        return clip, offline.words(clip.samples, clip.start, options, threads // len(first), unwanted)
+
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            running: deque[Future[tuple[_Clip, list[Word]]]] = deque()
+            for clip in chain(first, clips):
+                running.append(pool.submit(hear, clip))
+                if len(running) > 2 * threads or running[0].done():
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            unwanted.set()

@@ -1,0 +1,197 @@
+"""The offline model in a converted bundle, of either family and in both engines, on small random models."""
+
+import copy
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from helpers import finals, noise, play, run_firstword, text_of, words_of
+from parakeets import MINIATURE, adapted, save_parakeet
+from serving import WAIT_S, as_heard, pcm, pieces, results, running
+
+import firstword
+from firstword import FirstwordError, Partial
+from firstword.asr.convert.adapters import Unmerged
+from firstword.asr.convert.families import open_checkpoint
+from firstword.asr.convert.manifest import describe
+from firstword.asr.convert.stored_adapters import converted_network
+from firstword.asr.evaluation.scoring import character_errors
+from firstword.asr.export.bundle import write_bundle
+from firstword.asr.export.offline import check_offline
+from firstword.asr.models.attention import Chunking
+from firstword.asr.recipe_files import load_asr_recipe
+from firstword.export.parity import probe_audio
+from firstword.runtime.asr.text import Speller
+
+AUDIO = probe_audio(1, 5 * 16000)[0]
+STORED = Path(__file__).parents[2] / "stored/0.4.0"
+one_family = pytest.mark.parametrize("exported", ["ctc"], indirect=True)
+
+
+@pytest.fixture(scope="module", params=["ctc", "tdt"])
+def exported(request, tmp_path_factory):
+    """(bundle, teacher, its folder), with adapters that change the model a great deal."""
+    save_parakeet(base := tmp_path_factory.mktemp("lively"), head=request.param.upper(), lively=True)
+    teacher, recipe = open_checkpoint(str(base)), load_asr_recipe("convert", MINIATURE)
+    offline, chunking = teacher.network, recipe.chunking(teacher.network.config)
+    network = converted_network(offline, chunking, 4, adapted(base, chunking).state_dict())
+    manifest = describe(network, teacher, recipe, {})
+    write_bundle(folder := tmp_path_factory.mktemp("two-pass"), network, manifest, float32=False, offline=offline)
+    return folder, open_checkpoint(str(base)), base
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["compiled", "onnx"])
+def model(request, exported):
+    return firstword.load(exported[0], compiled=request.param)
+
+
+@pytest.mark.parametrize("samples", [1, 3500, 31_000, 288 * 1280])
+def test_the_offline_pass_gives_the_teachers_output_at_any_length_and_on_any_threads(exported, model, samples):
+    audio = np.append(probe_audio(1, 23 * 16000)[0], noise(16000))[:samples]
+    one, two = (model.offline.output(audio, threads, threading.Event()) for threads in (1, 2))
+    assert np.array_equal(one, two)
+    if samples > 1:
+        expected = exported[1].frames(audio).numpy()
+        assert np.linalg.norm(one - expected) < 0.1 * np.linalg.norm(expected - expected.mean(0) * (samples > 9999))
+        features = exported[1].network.features(torch.from_numpy(audio)[None])[0]
+        np.testing.assert_allclose(model.offline._features(audio), features, atol=2e-3)
+
+
+def test_a_file_and_a_streams_final_are_the_teachers_text_and_not_the_live_one(exported, model, tmp_path):
+    teacher = exported[1]
+    if teacher.network.transducer:
+        teacher.network.transducer.durations = None  # the runtime looks at every frame
+    # The encoder's rounding is judged above. One near tie would change all that a random predictor writes next.
+    frames = torch.from_numpy(model.offline.output(AUDIO, 1, threading.Event()))
+    expected = Speller(model.manifest.tokens).text(teacher.greedy(teacher.network, frames))
+    soundfile.write(tmp_path / "a.wav", AUDIO, 16000, "FLOAT")
+    whole = model.transcribe(tmp_path / "a.wav", endpoint_s=9)
+    assert whole == model.transcribe(AUDIO, endpoint_s=9) and len(expected) > 10
+    (final,), (live,) = (finals(play(model, AUDIO, endpoint_s=9, second_pass=each)) for each in (True, False))
+    assert final.text == text_of(whole) and final.live_words == live.words
+    errors = [character_errors([expected], [each.text]).rate for each in (final, live)]
+    assert errors[0] < 0.2 < errors[1], errors
+
+
+@pytest.mark.parametrize("options", [{}, {"hotwords": ["b"], "plain": True}], ids=str)
+def test_a_stream_depends_on_neither_its_blocks_nor_its_neighbours(model, options):
+    options = options | {"endpoint_s": 0.16, "max_utterance_s": 1.5}
+    alone = play(model, AUDIO, **options)
+    assert len(finals(alone)) > 1 and play(model, AUDIO, 641, **options) == alone
+    streams = [model.stream(), model.stream(**options)]
+    assert model.accept_many(streams, [noise(30000), AUDIO])[1] + model.finish_many(streams)[1] == alone
+    assert all(0 <= word.start <= word.end <= word.emitted_at <= 5 for word in words_of(alone))
+
+
+def test_silence_and_no_audio_give_nothing_and_bad_input_is_refused(model):
+    assert model.transcribe([]) == model.transcribe(np.zeros(40 * 8000, np.int16), 8000) == []
+    for arguments, options, message in [(["a.wav", 8000], {}, "has its own"), ([AUDIO], {"beam": 0}, "beam must")]:
+        with pytest.raises(FirstwordError, match=message):
+            model.transcribe(*arguments, **options)
+
+
+@pytest.fixture
+def held(model, monkeypatch):
+    """Holds up the first second pass: (it has begun, let it go)."""
+    begun, go, words = threading.Event(), threading.Event(), model.offline.words
+
+    def slow(*arguments):
+        if not begun.is_set():
+            begun.set()
+            assert go.wait(WAIT_S)
+        return words(*arguments)
+
+    monkeypatch.setattr(model.offline, "words", slow)
+    yield begun, go
+    go.set()
+
+
+def test_another_thread_steps_while_a_second_pass_runs(model, held):
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(play, model, AUDIO, endpoint_s=9)
+        assert held[0].wait(WAIT_S)
+        assert any(isinstance(event, Partial) for event in model.stream(endpoint_s=9).accept(AUDIO))
+        held[1].set()
+        assert first.result() == play(model, AUDIO, endpoint_s=9)
+
+
+def test_the_server_answers_others_while_one_client_waits_for_its_final(model, held):
+    options, messages = {"endpoint_s": 9, "max_utterance_s": 1.5}, pieces(pcm(AUDIO), 8000)
+    with running({"model": model}, options, max_streams=4) as client, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(client.vosk, messages, sample_rate=16000)
+        assert held[0].wait(WAIT_S)
+        with client.websocket() as other:
+            for message in messages[:3]:
+                other.send(message)
+                assert "partial" in json.loads(other.recv(WAIT_S))
+        assert not first.done()
+        held[1].set()
+        assert results(first.result()) == text_of(play(model, as_heard(pcm(AUDIO)), **options))
+
+
+def test_an_export_whose_offline_pass_differs_fails(exported, model):
+    other = copy.deepcopy(exported[1].network)
+    other.encoder.blocks[1].after.output.weight.data *= -2
+    with pytest.raises(FirstwordError, match=r"export failed: .* second pass"):
+        check_offline(exported[0], model.manifest, model.engine, other)
+
+
+@torch.no_grad()
+def test_merging_leaves_the_offline_network_its_outputs_and_no_matrices_of_its_own(tdt):
+    teacher, chunking = open_checkpoint(str(tdt)), Chunking(2, 8, 2)
+    before = teacher.path(AUDIO)
+    network = converted_network(teacher.network, chunking, 4, adapted(tdt, chunking).state_dict())
+    torch.testing.assert_close(teacher.path(AUDIO), before, atol=1e-3, rtol=0)
+    layer = teacher.network.encoder.blocks[1].after.expand
+    assert isinstance(layer, Unmerged) and layer.shared is network.encoder.blocks[1].after.expand
+
+
+@one_family
+def test_an_older_bundle_runs_with_one_pass_and_info_says_how_to_get_another(exported):
+    old = firstword.load(STORED / "converted")
+    assert old.transcribe(AUDIO) == finals(play(old, AUDIO)) == finals(play(old, AUDIO, second_pass=False))
+    assert "for a second pass, " in run_firstword("info", STORED / "converted", text=True).stdout
+    assert json.loads(run_firstword("info", exported[0], "--json").stdout)["second_pass"] is True
+
+
+@one_family
+def test_a_folder_gives_a_file_for_each_recording_and_nothing_is_written_over(exported, tmp_path):
+    (tmp_path / "in/day 1").mkdir(parents=True)
+    for name in "a.wav", "day 1/a.WAV", "b.flac", ".hidden.wav":
+        soundfile.write(tmp_path / "in" / name, AUDIO, 16000, "PCM_24")
+    for name in "b.txt", "photo.jpg", "broken.mp3":
+        (tmp_path / "in" / name).write_text("mine")
+    command = "transcribe", tmp_path / "in", "--model", exported[0], "--out", tmp_path / "in"
+    done = run_firstword(*command, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert all(part in done.stderr for part in ("left out 1 files", "skipped 1 inputs", "broken.mp3"))
+    text = text_of(firstword.load(exported[0]).transcribe(tmp_path / "in/a.wav")) + "\n"
+    written = {path.relative_to(tmp_path / "in").as_posix(): path.read_text() for path in tmp_path.rglob("*.txt")}
+    assert written == {"a.txt": text, "day 1/a.txt": text, "b.txt": "mine"}
+
+    run_firstword(*command, "--format", "vtt")
+    assert (tmp_path / "in/b.vtt").read_text().startswith("WEBVTT\n\n00:")
+    (tmp_path / "in/A.ogg").touch()
+    assert "would both be written" in run_firstword(*command, text=True).stderr
+
+
+def test_an_offline_checkpoint_as_the_model_is_given_the_command_that_converts_it(tdt):
+    with pytest.raises(FirstwordError, match=rf"offline parakeet_tdt .*--teacher {tdt} .*--recipe convert"):
+        firstword.load(tdt)
+
+
+@one_family
+def test_evaluate_gives_the_final_text_beside_the_live_one(exported, tmp_path):
+    soundfile.write(tmp_path / "a.wav", AUDIO, 16000, "FLOAT")
+    found = json.loads(
+        run_firstword(
+            "evaluate", exported[0], tmp_path, "--teacher", exported[2], "--report", tmp_path / "report.html", "--json"
+        ).stdout
+    )
+    assert found["wer"] < found["live_wer"] and found["final_delay_ms"]["count"] == 1
+    assert ">final<" in (tmp_path / "report.html").read_text()

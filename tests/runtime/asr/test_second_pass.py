@@ -1,0 +1,114 @@
+"""Cuts, joins and the order of events, with a stand-in for the offline model that knows what was said."""
+
+import threading
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from helpers import finals, hear_frame, noise, words_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from firstword import Final, Partial, Word
+from firstword.runtime.asr.cutting import Recording
+from firstword.runtime.asr.files import transcribe_offline
+from firstword.runtime.asr.search_options import SearchOptions
+from firstword.runtime.asr.second_pass import TwoPassTranscript
+from firstword.runtime.asr.text import Speller
+from firstword.runtime.asr.transcript import Pace
+from firstword.runtime.deferred import Deferred, resolved
+
+OPTIONS = SearchOptions(Speller(["<blk>", "▁live"]), 1, None, None)
+PACE = Pace(0.08, 1.0, 30.0)
+
+
+class Oracle:
+    """Hears the words that lie in its clip, a frame early or late, and garbles those that the clip cuts through."""
+
+    longest_samples = 288 * 1280
+
+    def __init__(self, said):
+        self.said, self.clips = said, []
+
+    def words(self, samples, start, options, threads, unwanted):
+        assert len(samples) <= self.longest_samples
+        self.clips.append((threading.current_thread(), unwanted))
+        first, last, rng = start / 16000, (start + len(samples)) / 16000, np.random.default_rng(start)
+        return [
+            Word(text if first <= begin and end <= last else "cut", begin + shift, end + shift, last, 0.9)
+            for text, begin, end in self.said
+            if end > first and begin < last
+            for shift in [0.08 * rng.integers(-1, 2)]
+        ]
+
+
+def speech(seed, seconds, pause_share):
+    """Words with their times, of which some are the same, and noise that is loud where they are."""
+    rng, said, at = np.random.default_rng(seed), [], 0.3
+    audio = noise(seconds * 16000, seed, 1e-4)
+    while (end := at + rng.uniform(0.35, 0.7)) < seconds - 0.3:
+        said.append((f"w{rng.integers(6)}", at, end))
+        audio[round(at * 16000) : round(end * 16000)] *= 1000
+        at = end + (rng.uniform(0, 3) if rng.random() < pause_share else 0)
+    return said, audio
+
+
+def stream(said, audio, oracle, pace=PACE, keeps_up=False):
+    """The events before they are resolved. The live pass has a token at each word's end."""
+    transcript = TwoPassTranscript(OPTIONS.ctc_search(), pace, OPTIONS, oracle, 1, 2560)
+    transcript.keeps_up = lambda: keeps_up
+    spikes, events = {int(end / 0.08) for _, _, end in said}, []
+    transcript.recording.append(audio[:2560])
+    for frame in range(len(audio) // 1280):
+        transcript.recording.append(audio[2560 + 1280 * frame :][:1280])
+        events += hear_frame(transcript, np.log([0.01, 0.99] if frame in spikes else [0.99, 0.01]), 0.08 * (frame + 3))
+        assert len(transcript.recording._bytes) < 4 * 21 * 16000 and transcript.settled == ""
+    return events + transcript.end()
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 9999), pause_share=st.sampled_from([0, 0.1]), longest_s=st.sampled_from([4.0, 30.0]))
+def test_no_word_is_lost_or_doubled_at_a_cut_in_a_stream_or_a_file(seed, pause_share, longest_s):
+    said, audio = speech(seed, 70, pause_share)
+    pace, blocks = PACE._replace(max_utterance_s=longest_s), [(block, 16000) for block in np.array_split(audio, 9)]
+    live = resolved(stream(said, audio, Oracle(said), pace))
+    whole = list(transcribe_offline(blocks, Oracle(said), OPTIONS, pace, threads=1 + seed % 3))
+    for events, most_s in (live, min(longest_s, 15)), (whole, min(longest_s, 20.7)):
+        assert [word.text for word in words_of(events)] == [text for text, _, _ in said]
+        assert all(a.start <= b.start for a, b in pairwise(words_of(events)))
+        assert all(final.words[-1].start - final.words[0].start < most_s + 1 for final in finals(events) if final.words)
+    assert sum(len(final.live_words) for final in finals(live)) == len(said)
+
+
+def test_unbroken_speech_is_cut_in_its_quietest_moment():
+    recording, audio = Recording(), noise(17 * 16000)
+    audio[3 * 16000 : 4 * 16000] = 0
+    audio[12 * 16000 : round(12.24 * 16000)] /= 10
+    recording.append(audio)
+    assert recording.pause_before(0, 15 * 16000) == round(12.12 * 16000)
+
+
+def test_the_pass_starts_in_the_pause_is_dropped_if_speech_goes_on_and_gives_the_same_text():
+    said, audio = [("one", 0.2, 0.6), ("two", 1.0, 1.4)], noise(4 * 16000)
+    eager, lazy = Oracle(said), Oracle(said)
+    events, waited = stream(said, audio, eager, keeps_up=True), stream(said, audio, lazy)
+    (job,) = (event.job for event in events if isinstance(event, Deferred))
+    assert job._future.result() and not lazy.clips
+    assert [unwanted.is_set() for _, unwanted in eager.clips] in ([True, False], [False])
+    assert resolved(events) == resolved(waited)
+    assert [type(event) for event in resolved(events[:2])] == [Partial, Partial]
+    assert threading.current_thread() is lazy.clips[0][0] is not eager.clips[-1][0]
+
+
+def test_a_word_that_the_live_pass_had_right_was_emitted_then_and_any_other_at_the_endpoint():
+    said = [("Live,", 0.2, 0.6), ("other", 0.7, 1.0)]
+    (final,) = finals(resolved(stream(said, noise(4 * 16000), Oracle(said))))
+    assert [word.emitted_at for word in final.words] == [0.8, final.time]
+    assert (final.time, [word.text for word in final.live_words]) == (2.24, ["live", "live"])
+
+
+@pytest.mark.parametrize(("count", "text"), [(2, ""), (3, "live live live")])
+def test_if_the_offline_model_hears_nothing_a_stray_word_is_taken_back_and_a_sentence_is_kept(count, text):
+    said = [("", 0.4 * index, 0.4 * index + 0.3) for index in range(count)]
+    last = resolved(stream(said, noise(4 * 16000), Oracle([])))[-1]
+    assert isinstance(last, Final) and last.text == text
