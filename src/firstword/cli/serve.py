@@ -58,7 +58,7 @@ def serve(
     threads: Annotated[int | None, Option(min=1, max=256, help="For a recogniser; all the cores by default.")] = None,
     language: Annotated[
         str | None,
-        Option(metavar="CODE", help="What Home Assistant is told (else en), and a multilingual model is held to."),
+        Option(metavar="CODE", help="What Home Assistant is told (else en), and a multilingual transducer is held to."),
     ] = None,
     plain: Plain = False,
     second_pass: SecondPass = True,
@@ -142,7 +142,7 @@ def _load(
         own = dict(given[task])
         if isinstance(loaded, Recognizer):
             own["hotwords"] = loaded.hotwords(own.get("hotwords", ()), own.pop("boost", None))
-            if language and can_write(language, loaded.manifest.tokens):
+            if language and loaded.transducer and can_write(language, loaded.manifest.tokens):
                 own["language"] = language
         loaded.stream(**own)  # a bad setting is the user's to hear of now, not a client's later
         models[label] = ServedModel(loaded, own)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +30,7 @@ from firstword.cli.options import (
     count_cores,
 )
 from firstword.cli.printing import printable
-from firstword.cli.transcripts import Kind, output_paths, print_events, write_transcript
+from firstword.cli.transcripts import Kind, output_path, print_events, still_to_write, write_transcript
 from firstword.files import read_lines
 from firstword.loading import bundle_folder, source_folder
 from firstword.progress import meter
@@ -75,16 +76,15 @@ def transcribe(
         if not source.is_live and (out or kind == "txt" or not sys.stdout.isatty()):
             events = _with_progress(source.name, events)
         if out:
-            write_transcript(targets[source.name], source, events, kind, as_json)
+            write_transcript(output_path(source, out, kind, as_json), source, events, kind, as_json)
         else:
             print_events(source, events, kind, as_json)
 
     inputs = open_inputs(audio, mic, raw_rate)
     if kind != "txt" and (as_json or (len(inputs) > 1 and not out)):
         raise FirstwordError(f"--format {kind} prints one input's subtitles: give one input or --out, and no --json")
-    if out:
-        targets = output_paths(inputs, out, "json" if as_json else kind)
-        inputs = [source for source in inputs if source.name in targets]
+    if out and not (inputs := still_to_write(inputs, partial(output_path, out=out, kind=kind, as_json=as_json))):
+        return
     options = hotword_options(hotword, hotword_file, boost)
     options.update(beam=beam, rescore=rescore, endpoint_s=endpoint, max_utterance_s=max_utterance)
     options.update(language=language, plain=plain, second_pass=second_pass)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -36,21 +36,24 @@ def print_events(source: Input, events: Iterable[Event], kind: Kind, as_json: bo
         _print_line(source.name, _finals(events), as_json, source.prefix)
 
 
-def output_paths(inputs: Sequence[Input], out: Path, suffix: str) -> dict[str, Path]:
-    """The file that each input is to be written to, by its name.
+def output_path(source: Input, out: Path, kind: Kind, as_json: bool) -> Path:
+    return out / source.short_name.with_suffix(".json" if as_json else f".{kind}")
 
-    An input whose file is there already is left out: that may be the user's own transcript, or an earlier run's.
-    """
+
+def still_to_write(inputs: Sequence[Input], path_of: Callable[[Input], Path]) -> list[Input]:
+    """The inputs but those whose file exists: that may be the user's own transcript, or an earlier run's."""
     if any(source.is_live for source in inputs):
         raise FirstwordError("--out is for files; redirect the text of live input with >")
-    owners: dict[str, str] = {}
-    paths = {source.name: out / source.short_name.with_suffix(f".{suffix}") for source in inputs}
-    for name, path in paths.items():
-        if (other := owners.setdefault(str(path).casefold(), name)) != name:
-            raise FirstwordError(f"{other} and {name} would both be written to {path}; transcribe one of them apart")
-    if done := [path for path in paths.values() if path.exists()]:
+    owners: dict[str, Input] = {}
+    for source in inputs:
+        other = owners.setdefault(str(path_of(source)).casefold(), source)
+        if other.name != source.name:
+            raise FirstwordError(
+                f"{other.name} and {source.name} would both be written to {path_of(source)}; do one apart"
+            )
+    if done := [path for path in map(path_of, owners.values()) if path.exists()]:
         note(printable(f"skipped {len(done)} inputs whose files exist, such as {done[0]}; delete one to make it again"))
-    return {name: path for name, path in paths.items() if not path.exists()}
+    return [source for source in owners.values() if not path_of(source).exists()]
 
 
 def write_transcript(path: Path, source: Input, events: Iterable[Event], kind: Kind, as_json: bool) -> None:
@@ -60,6 +63,8 @@ def write_transcript(path: Path, source: Input, events: Iterable[Event], kind: K
             _print_line(source.name, _finals(events), as_json, to=file)
         else:
             file.writelines(subtitles(_finals(events), kind))
+        if path.exists():
+            raise FirstwordError(f"{path}: it has appeared since the command began, and is not written over")
 
 
 def _finals(events: Iterable[Event]) -> Iterator[Final]:

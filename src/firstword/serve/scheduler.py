@@ -25,6 +25,7 @@ from firstword.serve.settings import Refusal
 
 _GATHER_S = 0.01  # the least time from one step's start to the next, so that a light load is batched too
 _MOST_BEHIND_S = 0.5
+_LONGEST_PARKED_S = 5.0
 
 
 class ServedModel(NamedTuple):
@@ -33,6 +34,14 @@ class ServedModel(NamedTuple):
     model: Recognizer | Spotter
     options: dict[str, Any]
     """Keyword arguments of `model.stream`."""
+
+
+class _Parked(NamedTuple):
+    """A channel's wait for the jobs among its events."""
+
+    task: asyncio.Task[None]
+    jobs: list[Job[Any]]
+    since: float
 
 
 def report_fault(error: Exception) -> Refusal:
@@ -75,7 +84,7 @@ class Lane:
         self._chunk_s = timing.chunk_ms / 1000
         self._flush_chunks = math.ceil((timing.flush_ms + self.model.manifest.lookahead_ms) / timing.chunk_ms) + 1
         self._waiting: dict[Channel, None] = {}
-        self._parked: dict[Channel, asyncio.Task[None]] = {}
+        self._parked: dict[Channel, _Parked] = {}
         """Channels that wait for a second pass. Their audio queues meanwhile, and the others' steps go on."""
         self._work = asyncio.Event()
         self._behind_s = 0.0
@@ -89,6 +98,19 @@ class Lane:
     def behind_s(self) -> float:
         """How far steps that took longer than a chunk have set live streams back."""
         return max(self._behind_s - max(time.perf_counter() - self._idle_since, 0), 0)
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether its steps, or its second passes, have fallen behind."""
+        longest_s = max((time.perf_counter() - parked.since for parked in self._parked.values()), default=0)
+        return self.behind_s > _MOST_BEHIND_S or longest_s > _LONGEST_PARKED_S
+
+    def forget(self, channel: Channel) -> None:
+        """Drop any work that a closed channel was waiting for."""
+        if parked := self._parked.pop(channel, None):
+            parked.task.cancel()
+            for job in parked.jobs:
+                job.cancel()
 
     def wake(self, channel: Channel) -> None:
         self._waiting[channel] = None
@@ -138,8 +160,11 @@ class Lane:
 
     def _deliver(self, channel: Channel, events: list[Any], take: Callable[[list[Any]], None]) -> None:
         """Give a channel its events: now, or once the background threads have done the jobs among them."""
+        if channel.closed:
+            return
         if jobs := [event.job for event in events if isinstance(event, Deferred) and not event.job.is_done]:
-            self._parked[channel] = asyncio.create_task(self._deliver_later(channel, jobs, events, take))
+            task = asyncio.create_task(self._deliver_later(channel, jobs, events, take))
+            self._parked[channel] = _Parked(task, jobs, time.perf_counter())
             return
         try:
             take(resolved(events))
@@ -187,7 +212,7 @@ class Scheduler:
         lanes = self.lanes.values()
         load = 1 / lane.capacity + sum(each.streams / each.capacity for each in lanes)
         # A model always has room for one: on a small machine, a wake word must not lock the recogniser out.
-        if lane.streams and (load > 1 + 1e-9 or any(each.behind_s > _MOST_BEHIND_S for each in lanes)):
+        if lane.streams and (load > 1 + 1e-9 or any(each.is_overloaded for each in lanes)):
             raise Refusal("full", f"the server is full, with {sum(each.streams for each in lanes)} streams; try later")
 
     @contextmanager
@@ -201,3 +226,4 @@ class Scheduler:
         finally:
             lane.streams -= 1
             channel.close()
+            lane.forget(channel)

@@ -3,6 +3,7 @@
 import copy
 import json
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from firstword.asr.convert.adapters import Unmerged
 from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.manifest import describe
 from firstword.asr.convert.stored_adapters import converted_network
-from firstword.asr.evaluation.scoring import character_errors
 from firstword.asr.export.bundle import write_bundle
 from firstword.asr.export.offline import check_offline
 from firstword.asr.models.attention import Chunking
@@ -66,16 +66,18 @@ def test_a_file_and_a_streams_final_are_the_teachers_text_and_not_the_live_one(e
     teacher = exported[1]
     if teacher.network.transducer:
         teacher.network.transducer.durations = None  # the runtime looks at every frame
-    # The encoder's rounding is judged above. One near tie would change all that a random predictor writes next.
-    frames = torch.from_numpy(model.offline.output(AUDIO, 1, threading.Event()))
-    expected = Speller(model.manifest.tokens).text(teacher.greedy(teacher.network, frames))
-    soundfile.write(tmp_path / "a.wav", AUDIO, 16000, "FLOAT")
-    whole = model.transcribe(tmp_path / "a.wav", endpoint_s=9)
-    assert whole == model.transcribe(AUDIO, endpoint_s=9) and len(expected) > 10
-    (final,), (live,) = (finals(play(model, AUDIO, endpoint_s=9, second_pass=each)) for each in (True, False))
-    assert final.text == text_of(whole) and final.live_words == live.words
-    errors = [character_errors([expected], [each.text]).rate for each in (final, live)]
-    assert errors[0] < 0.2 < errors[1], errors
+    matches = Counter()
+    for clip in probe_audio(1, 12 * 24000).reshape(12, -1):
+        soundfile.write(tmp_path / "a.wav", clip, 16000, "FLOAT")
+        whole = model.transcribe(tmp_path / "a.wav", endpoint_s=9)
+        assert whole == model.transcribe(clip, endpoint_s=9, count_flush=False)
+        both, live = (finals(play(model, clip, endpoint_s=9, second_pass=each)) for each in (True, False))
+        assert [word for final in both for word in final.live_words] == words_of(live)
+        expected = Speller(model.manifest.tokens).text(teacher.greedy(teacher.network, teacher.frames(clip)))
+        heard = {"file": whole, "final": both, "live": live}
+        matches.update(name for name, events in heard.items() if expected and text_of(events) == expected)
+    # A random model has many near ties, which rounding tips.
+    assert matches["file"] >= matches["final"] >= 4 > 1 >= matches["live"], matches
 
 
 @pytest.mark.parametrize("options", [{}, {"hotwords": ["b"], "plain": True}], ids=str)
@@ -97,17 +99,19 @@ def test_silence_and_no_audio_give_nothing_and_bad_input_is_refused(model):
 
 @pytest.fixture
 def held(model, monkeypatch):
-    """Holds up the first second pass: (it has begun, let it go)."""
+    """Holds up the first second pass: (it has begun, let it go, [it is unwanted])."""
     begun, go, words = threading.Event(), threading.Event(), model.offline.words
+    unwanted = []
 
     def slow(*arguments):
         if not begun.is_set():
+            unwanted.append(arguments[-1])
             begun.set()
             assert go.wait(WAIT_S)
         return words(*arguments)
 
     monkeypatch.setattr(model.offline, "words", slow)
-    yield begun, go
+    yield begun, go, unwanted
     go.set()
 
 
@@ -132,6 +136,14 @@ def test_the_server_answers_others_while_one_client_waits_for_its_final(model, h
         assert not first.done()
         held[1].set()
         assert results(first.result()) == text_of(play(model, as_heard(pcm(AUDIO)), **options))
+
+
+def test_the_pass_of_a_client_that_has_gone_is_dropped(model, held):
+    with running({"model": model}, {"endpoint_s": 9, "max_utterance_s": 1.5}, max_streams=4) as client:
+        with client.websocket() as gone:
+            gone.send(pcm(AUDIO[:32000]))  # taken as 8 kHz
+            assert held[0].wait(WAIT_S)
+        assert held[2][0].wait(WAIT_S)
 
 
 def test_an_export_whose_offline_pass_differs_fails(exported, model):

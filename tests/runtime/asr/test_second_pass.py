@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firstword import Final, Partial, Word
-from firstword.runtime.asr.cutting import Recording
+from firstword.runtime.asr.cutting import Joiner, Recording
 from firstword.runtime.asr.files import transcribe_offline
 from firstword.runtime.asr.search_options import SearchOptions
 from firstword.runtime.asr.second_pass import TwoPassTranscript
@@ -53,11 +53,11 @@ def speech(seed, seconds, pause_share):
     return said, audio
 
 
-def stream(said, audio, oracle, pace=PACE, keeps_up=False):
+def stream(said, audio, oracle, pace=PACE, keeps_up=False, lag_s=0.0):
     """The events before they are resolved. The live pass has a token at each word's end."""
     transcript = TwoPassTranscript(OPTIONS.ctc_search(), pace, OPTIONS, oracle, 1, 2560)
     transcript.keeps_up = lambda: keeps_up
-    spikes, events = {int(end / 0.08) for _, _, end in said}, []
+    spikes, events = {int((end + lag_s) / 0.08) for _, _, end in said}, []
     transcript.recording.append(audio[:2560])
     for frame in range(len(audio) // 1280):
         transcript.recording.append(audio[2560 + 1280 * frame :][:1280])
@@ -112,3 +112,33 @@ def test_if_the_offline_model_hears_nothing_a_stray_word_is_taken_back_and_a_sen
     said = [("", 0.4 * index, 0.4 * index + 0.3) for index in range(count)]
     last = resolved(stream(said, noise(4 * 16000), Oracle([])))[-1]
     assert isinstance(last, Final) and last.text == text
+
+
+@given(st.integers(0, 999), st.sampled_from([0.08, 0.3]))
+def test_a_short_endpoint_halves_no_word(seed, endpoint_s):
+    said, audio = speech(seed, 20, 0.1)
+    said = [(text, begin, min(end, begin + 0.4)) for text, begin, end in said[:-1]]
+    events = resolved(stream(said, audio, Oracle(said), PACE._replace(endpoint_s=endpoint_s), lag_s=0.1))
+    assert "cut" not in [word.text for word in words_of(events)]
+
+
+def test_a_word_that_only_the_beam_heard_goes_to_the_offline_model_too():
+    options = OPTIONS._replace(beam=4)
+    transcript = TwoPassTranscript(options.ctc_search(), PACE, options, Oracle([("one", 0.1, 0.4)]), 1, 2560)
+    transcript.recording.append(noise(3 * 16000))
+    rows = [[0.6, 0.4]] * 3 + [[1 - 1e-6, 1e-6]] * 20
+    events = [event for row in rows for event in hear_frame(transcript, np.log(row), 9)]
+    assert [final.text for final in finals(resolved(events))] == ["one"]
+
+
+def test_two_words_at_one_time_are_not_given_again():
+    words, joiner = [Word(text, 1.0 + (text == "now"), 2, 2, 1) for text in ("bye", "bye", "now")], Joiner()
+    assert joiner.new_words(words, 1.5) + joiner.new_words(words, 9) == words
+
+
+def test_a_files_blocks_may_be_int16():
+    heard = []
+    oracle = Oracle([])
+    oracle.words = lambda samples, *_: heard.append(samples) or []
+    assert not list(transcribe_offline([(np.full(100, 2**14, np.int16), 16000)], oracle, OPTIONS, PACE, 1))
+    assert heard[0].tolist() == [0.5] * 100

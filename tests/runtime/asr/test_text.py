@@ -44,3 +44,9 @@ def test_digits_and_marks_belong_to_every_language():
 def test_a_language_that_is_unknown_or_that_the_model_cannot_write_is_refused(language, message):
     with pytest.raises(FirstwordError, match=message):
         Language(language, TOKENS)
+
+
+def test_a_point_after_a_space_begins_the_word_that_follows_it():
+    tokens = ["<blk>", "▁about", "▁", ".", "5"]
+    assert Speller(tokens).words([1, 2, 3, 4, 2, 3, 1]) == [("about", 0, 0), (".5 .", 1, 5), ("about", 6, 6)]
+    assert Speller(tokens, plain=True).text([2, 3, 4]) == ".5"

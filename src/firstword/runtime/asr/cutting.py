@@ -75,7 +75,7 @@ class Joiner:
     def _first_new(self, words: Sequence[Word]) -> int:
         if last := self._last:
             same = [index for index, word in enumerate(words) if letters_of(word.text) == letters_of(last.text)]
-            nearest = min(same, key=lambda index: abs(words[index].start - last.start), default=None)
+            nearest = min(reversed(same), key=lambda index: abs(words[index].start - last.start), default=None)
             if nearest is not None and abs(words[nearest].start - last.start) <= _SAME_WORD_S:
                 return nearest + 1
         # Heard differently, or not at all. The clip before had the say on whatever lies well before the cut.

@@ -17,7 +17,7 @@ from firstword.runtime.asr.search_options import SearchOptions
 from firstword.runtime.asr.transcript import Pace
 from firstword.runtime.asr.words import final_of
 from firstword.runtime.events import Final, Word
-from firstword.runtime.samples import SAMPLE_RATE, Block, Resampler, Samples
+from firstword.runtime.samples import SAMPLE_RATE, Block, Resampler, Samples, check_rate, to_float
 
 _SHORTEST_S = 1.0  # between two cuts, whatever is asked: each clip brings its context with it
 
@@ -44,8 +44,8 @@ def transcribe_offline(
 
 def _at_16_khz(blocks: Iterable[Block]) -> Iterator[Samples]:
     for rate, alike in groupby(blocks, itemgetter(1)):
-        resampler = Resampler(rate)
-        yield from (resampler.process(samples) for samples, _ in alike)
+        resampler = Resampler(check_rate(rate))
+        yield from (resampler.process(to_float(samples)) for samples, _ in alike)
         yield resampler.flush()
 
 

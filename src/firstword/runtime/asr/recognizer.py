@@ -140,6 +140,7 @@ class Recognizer(Model[Event]):
     def transcribe_blocks(self, blocks: Iterable[Block], second_pass: bool = True, **options: Any) -> Iterator[Final]:
         """As `transcribe`, from (samples, rate) blocks. Each Final comes as soon as it is known."""
         if second_pass and self.manifest.has_second_pass:
+            options.pop("count_flush", None)  # nothing is flushed
             return transcribe_offline(blocks, self.offline, *self._checked(**options), self.threads)
         events = self.stream(second_pass=False, **options).play(in_long_blocks(blocks))
         return (event for event in events if isinstance(event, Final))

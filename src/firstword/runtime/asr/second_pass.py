@@ -20,7 +20,9 @@ from firstword.runtime.samples import SAMPLE_RATE
 
 _LONGEST_S = 15.0  # of speech between two cuts
 _LEAD = int(1.5 * SAMPLE_RATE)  # heard before the live pass's first token, which is late, and may have missed a word
-_PAUSE_S = 0.5  # after this, or half the endpoint's silence, the utterance is likely over
+_PAUSE_S = 0.5
+"""Without a token for so long, an utterance is likely over. No endpoint is shorter: the live pass lags, so the
+next word may have begun, and the clip would halve it."""
 _SAME_WORD_S = 0.6
 _LEAST_LIVE_WORDS = 3
 
@@ -36,12 +38,14 @@ class TwoPassTranscript(Transcript):
     ) -> None:
         """`lookahead` is the samples past a frame that have come by the time it is searched."""
         self._longest = round(min(pace.max_utterance_s, _LONGEST_S) * SAMPLE_RATE)
-        super().__init__(
-            options.speller, search, None, pace._replace(max_utterance_s=(self._longest + CONTEXT) / SAMPLE_RATE)
-        )
+        longest_s = (self._longest + CONTEXT) / SAMPLE_RATE
+        pace = pace._replace(endpoint_s=max(pace.endpoint_s, _PAUSE_S), max_utterance_s=longest_s)
+        super().__init__(options.speller, search, None, pace)
         self._options, self._offline, self._threads, self._lookahead = options, offline, threads, lookahead
         self._frame_samples = round(pace.frame_s * SAMPLE_RATE)
-        self._pause_frames = math.ceil(min(pace.endpoint_s / 2, _PAUSE_S) / pace.frame_s)
+        self._pause_frames = math.ceil(_PAUSE_S / pace.frame_s)
+        self._unsure_s = max(2 * _PAUSE_S - pace.endpoint_s, 0)
+        """How much of that pause may yet prove to hold the next utterance's start."""
         self.recording = Recording()
         self.keeps_up: Callable[[], bool] = lambda: False
         """Whether the stream is waiting for audio. If not, there is no pause to work in."""
@@ -57,13 +61,15 @@ class TwoPassTranscript(Transcript):
         return ""
 
     def _note_frame(self, spoken: bool) -> None:
+        if self._first_token_frame is None and self.last_spoken(self._search.best) >= 0:
+            self._first_token_frame, self._blank_frames = self.frames - 1, 0  # a beam's word of which no frame was sure
         if spoken and self._paused:
             self._paused[0].cancel()
             self._paused = None
         if self._first_token_frame is None:
             self.recording.forget_before(self._now - _LEAD - self._frame_samples)
         elif self._blank_frames == self._pause_frames:
-            self._paused = self._job(self._now + self._lookahead), self._now / SAMPLE_RATE
+            self._paused = self._job(self._now + self._lookahead), self._now / SAMPLE_RATE - self._unsure_s
             if self.keeps_up():
                 self._paused[0].start()
 
@@ -107,7 +113,7 @@ class TwoPassTranscript(Transcript):
         return [Deferred(job, partial(self._final, cut_s, live, self._now_s))]
 
     def _final(self, cut_s: float, live: list[Word], now_s: float, heard: list[Word]) -> list[Event]:
-        if not heard and len(live) >= _LEAST_LIVE_WORDS:  # now and then, the offline model drops a whole clip
+        if not heard and len(live) >= _LEAST_LIVE_WORDS:  # more than a stray word: a sentence would be lost
             heard = live
         words = [_as_shown(word, live, now_s) for word in self._joiner.new_words(heard, cut_s)]
         return [final_of(words, now_s, live)] if words or live else []

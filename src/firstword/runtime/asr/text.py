@@ -17,7 +17,7 @@ UNSPACED = "\u3005\u3007\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PIECE = re.compile(f"{WORD_MARK}|[{UNSPACED}]|[^{WORD_MARK}{UNSPACED}]+")
-_MAYBE_PUNCTUATION = re.compile(r"(?!%|(?<=\w)['’]\w|(?<=\d)[.,:/]\d|(?<!\w)-\d)[^\w\s]")
+_MAYBE_PUNCTUATION = re.compile(r"(?!%|(?<=\w)['’]\w|(?<=\d)[.,:/]\d|(?<!\w)[-.]\d)[^\w\s]")
 _MARKS = re.compile(f"{WORD_MARK}?[.,!?:;…。，、！？：；]+")
 is_special = re.compile("<.+>").fullmatch
 """A token such as `<unk>`, which spells nothing."""
@@ -66,11 +66,16 @@ class Speller:
         """Each word, with the positions in `ids` of its first and last token."""
         words: list[tuple[str, int, int]] = []
         open_word = spaced = False
+        space_at, before_point = 0, None
         for position, token in enumerate(ids):
             for piece, unspaced, is_mark in self._pieces[token]:
                 if piece == WORD_MARK:
-                    open_word, spaced = False, True
+                    open_word, spaced, space_at, before_point = False, True, position, None
                     continue
+                if before_point is not None and not is_mark:  # the point began a word, as in .5
+                    words[-1:] = [*before_point, (".", space_at, position)]
+                    open_word = True
+                before_point = words[-1:] if spaced and piece == "." else None
                 if words and (is_mark or (open_word and not unspaced)):
                     text, first, _ = words[-1]
                     words[-1] = (f"{text} {piece}" if spaced else text + piece, first, position)  # French has "oui ?"
