@@ -214,8 +214,7 @@ def tdt_conversion(tdt, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tdt_conversion")
     (folder / "rooms").mkdir()
     soundfile.write(folder / "rooms/hall.wav", noise(4000) * np.exp(-np.arange(4000) / 500), 16000)
-    revising = as_options(["streaming.lookahead_ms=320", "streaming.revise=true", "train.learning_rate=1e-4"])
-    return convert_miniature(tdt, folder, "--rooms", folder / "rooms", *revising)
+    return convert_miniature(tdt, folder, "--rooms", folder / "rooms", "--set", "train.learning_rate=1e-4")
 
 
 def convert_miniature(parakeet, folder, *options):

@@ -125,7 +125,9 @@ def test_format_1_manifests_get_the_fields_that_they_implied():
 def test_a_manifest_of_format_2_needs_neither_its_features_name_nor_how_it_was_made(tmp_path, name):
     folder = shutil.copytree(STORED / "0.4.0" / name, tmp_path / name)
     fields = json.loads((STORED / f"format-2/{name}.json").read_bytes())
-    assert read_manifest(folder).model_dump(mode="json") == fields
+    migrated = read_manifest(folder)
+    (folder / "model.json").write_text(json.dumps(fields))
+    assert read_manifest(folder) == migrated
     fields |= {"made": {}, "front_end": fields["front_end"] | {"features": "any"}}
     (folder / "model.json").write_text(json.dumps(fields))
     new, old = (firstword.load(each).engine.run_clips(AUDIO[None])[0] for each in (folder, STORED / "0.4.0" / name))

@@ -42,7 +42,6 @@ def lengths_of(job):
 
 def task_of(job, parakeet):
     teacher = open_checkpoint(str(parakeet))
-    teacher.ready(job.recipe.train.precision)
     return ConversionTask(
         job.recipe, lengths_of(job), list(job.valid), teacher, Surroundings([noise(8000).astype(np.float16)])
     )

@@ -108,7 +108,7 @@ def test_dynamic_chunks_are_half_full_context_and_half_1_to_25_frames():
     drawn = [objective._next_chunking() for _ in range(2000)]
     assert drawn.count(None) == pytest.approx(1000, abs=100)
     assert {chunking.chunk_frames for chunking in drawn if chunking} == set(range(1, 26))
-    assert objective.eval()._next_chunking() == (1, 64, 0)
+    assert objective.eval()._next_chunking() == (1, 64, 0, False)
 
 
 def test_substitution_copies_only_from_the_past_and_masks_keep_their_limits():

@@ -42,7 +42,7 @@ class ConvertStreamingSettings(Settings):
     def _whole_chunks(self) -> ConvertStreamingSettings:
         check_chunks(self.chunk_ms, self.left_context_ms)
         if self.revise and (not self.lookahead_ms or self.lookahead_ms % self.chunk_ms):
-            raise ValueError("to revise, lookahead_ms must be one or more whole chunks")
+            raise ValueError("to revise, lookahead_ms must be one or more whole chunks; or set streaming.revise=false")
         return self
 
 

@@ -131,7 +131,6 @@ def _train(
     job: AsrJob[ConvertRecipe], teacher: ParakeetTeacher, around: Surroundings, start: Path | None
 ) -> tuple[StreamingParakeet, RunProgress]:
     recipe = job.recipe
-    teacher.ready(recipe.train.precision)
     train = {each.utterance: each.seconds for each in job.corpus.train}
     state = read_adapters(start) if start else None
     task = ConversionTask(recipe, train, list(job.valid), teacher, around, state)

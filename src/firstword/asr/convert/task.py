@@ -25,6 +25,7 @@ from firstword.export.rounding import default_weight_bits
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import SAMPLE_RATE, Samples
+from firstword.training import processes
 from firstword.training.fingerprint import fingerprint
 from firstword.training.loop import WHOLE, Share
 
@@ -43,7 +44,7 @@ class ConversionTask:
         around: Surroundings,
         start: dict[str, Tensor] | None = None,
     ) -> None:
-        """The student shares the matrices of the teacher, which must be `ready`, and which may be rounded here.
+        """The student shares the matrices of the teacher, which may be rounded here.
 
         `start` is an earlier run's state.
         """
@@ -53,6 +54,9 @@ class ConversionTask:
         self._teacher = teacher
         self._around = around
         self._utterances = list(train)
+        on_cpu = processes.state().device.type == "cpu"
+        in_int8 = bool(recipe.adapters.frozen_int8 and recipe.rank and on_cpu and find_spec("numba"))
+        teacher.ready(recipe.train.precision, to_be_rounded=in_int8)
         offline = teacher.network
         self._speller = Speller(teacher.tokenizer.tokens)
         self._device = offline.device
@@ -70,7 +74,7 @@ class ConversionTask:
             self._seed.append(int(fingerprint(self.student, ""), 16))  # or it would hear that run's excerpts again
         self.objective: nn.Module = teacher.objective(self.student, recipe.distill)
         self._references = self._read_references()
-        if recipe.adapters.frozen_int8 and recipe.rank and self._device.type == "cpu" and find_spec("numba"):
+        if in_int8:
             from firstword.asr.convert.int8 import multiply_in_int8
 
             parameters = sum(parameter.numel() for parameter in offline.parameters())

@@ -2,7 +2,6 @@
 base: convert
 data:
   repeats: {en-train: 2, languages-train: 6, de: 12, es: 12, fr: 12}
-streaming: {lookahead_ms: 320, revise: true}
 train: {steps: 2000, batch_seconds: 20.48, learning_rate: 0.003, warmup_steps: 20, validations: 8}
 licences:
   - "Adapted from nvidia/parakeet-tdt-0.6b-v3 (NVIDIA), CC BY 4.0: changed to stream, and quantised."

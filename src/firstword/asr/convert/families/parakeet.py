@@ -93,13 +93,18 @@ class ParakeetTeacher(ABC):
     def greedy(self, network: OfflineParakeet | StreamingParakeet, frames: Tensor) -> list[int]:
         """The tokens that a network of this family writes, from its head's (T, size) frames of one clip."""
 
-    def ready(self, precision: str) -> None:
-        """Move to the training device, with the matrices in the type that they will be multiplied in."""
+    def ready(self, precision: str, to_be_rounded: bool = False) -> None:
+        """Move to the training device, with the matrices in the type that they will be multiplied in.
+
+        Matrices that are `to_be_rounded` to int8 stay where they are until then.
+        """
         device = processes.state().device
         in_bfloat16 = use_bfloat16(precision, device.type)
         for layer in self.network.modules():
             for name, weight in layer.named_parameters(recurse=False):
                 is_matrix = isinstance(layer, torch.nn.Linear) and name == "weight"
+                if is_matrix and to_be_rounded:
+                    continue
                 # Copied even where nothing changes: one view would keep all of the mapped checkpoint in memory.
                 weight.data = weight.data.to(device, torch.bfloat16 if in_bfloat16 and is_matrix else None, copy=True)
         self.network.to(device)

@@ -22,6 +22,7 @@ class RnntTeacher(ParakeetTeacher):
 
     auto_class = "AutoModelForRNNT"
     recipe_defaults: ClassVar[dict[str, Any]] = {
+        "streaming": {"lookahead_ms": 320, "revise": True},
         "distill": {"tab_ms": 320, "hidden_depth": 0.625},
         "train": {"learning_rate": 0.005},
     }
