@@ -47,8 +47,7 @@ def test_en_is_small_credited_made_by_its_recipe_and_fits_its_base():
     with torch.device("meta"):
         network = StreamingParakeet(manifest.network, Chunking(2, 64, 2))
         adapt(network, 32)
-    shapes = {name: tensor.shape for name, tensor in read_adapters(folder / bundle.ADAPTERS).items()}
-    assert shapes == {name: tensor.shape for name, tensor in network.state_dict().items()}
+    network.load_state_dict(read_adapters(folder / bundle.ADAPTERS), assign=True)  # every name and shape must fit
 
 
 def test_en_is_the_default_and_is_described_and_refuses_to_rescore_without_being_built(tmp_path):
@@ -57,7 +56,7 @@ def test_en_is_the_default_and_is_described_and_refuses_to_rescore_without_being
     assert (facts["chunk_ms"], facts["lookahead_ms"]) == (160, 160)
     soundfile.write(tmp_path / "a.wav", noise(1600), 16000)
     refusal = run_firstword("transcribe", tmp_path / "a.wav", "--rescore", **offline).stderr
-    assert refusal == "error: en: this model has no attention decoder for a second pass, so it cannot rescore\n"
+    assert refusal == "error: en: this model has no attention decoder, so it cannot rescore\n"
 
 
 def test_a_users_bundle_comes_before_a_built_in_one_but_a_folder_of_recordings_does_not(tmp_path, monkeypatch):

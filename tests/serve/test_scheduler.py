@@ -35,10 +35,10 @@ def spy(model, before=lambda: None):
     """The list to which each step's block lengths are added."""
     steps, accept_many = [], model.accept_many
 
-    def accept(streams, blocks, rates):
+    def accept(streams, blocks, rates, wait):
         before()
         steps.append(list(map(len, blocks)))
-        return accept_many(streams, blocks, rates)
+        return accept_many(streams, blocks, rates, wait)
 
     model.accept_many = accept
     return steps

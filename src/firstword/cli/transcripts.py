@@ -22,7 +22,7 @@ from firstword.runtime.events import Event, Final
 
 Kind = Literal["txt", "srt", "vtt"]
 
-_LINE_IN_MEMORY = 2**17
+_LINE_IN_MEMORY = 2**15
 
 
 def print_events(source: Input, events: Iterable[Event], kind: Kind, as_json: bool) -> None:

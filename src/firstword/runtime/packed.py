@@ -111,7 +111,10 @@ OFFLINE = "offline."
 def write_packed(path: Path, tensors: Mapping[str, NDArray[Any]], weight_bits: WeightBits) -> None:
     whole = {str(name): np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     metadata = {_VERSION_KEY: str(VERSION), _BITS_KEY: str(weight_bits)}
-    path.write_bytes(safetensors.numpy.save(whole, metadata))  # save_file makes it readable by its owner only
+    path.touch()
+    usual = path.stat().st_mode
+    safetensors.numpy.save_file(whole, path, metadata)  # `save` would hold two more copies in memory
+    path.chmod(usual)  # it makes the file readable by its owner only
 
 
 class Packed:

@@ -46,6 +46,7 @@ def check_bundle(folder: Path, network: Network | StreamingParakeet, offline: Of
         if offline and precision == "int8":
             assert isinstance(manifest, bundle.ConvertedManifest)
             check_offline(folder, manifest, engine, offline)
+        del engine  # before the next is opened: each holds all the weights
 
 
 def _check_rescoring(folder: Path, decoder: Decoder, encoded: torch.Tensor, classes: int) -> None:
