@@ -62,7 +62,7 @@ def stream(said, audio, oracle, pace=PACE, keeps_up=False, lag_s=0.0):
     for frame in range(len(audio) // 1280):
         transcript.recording.append(audio[2560 + 1280 * frame :][:1280])
         events += hear_frame(transcript, np.log([0.01, 0.99] if frame in spikes else [0.99, 0.01]), 0.08 * (frame + 3))
-        assert len(transcript.recording._bytes) < 4 * 21 * 16000 and transcript.settled == ""
+        assert len(transcript.recording._bytes) < 4 * 24 * 16000 and transcript.settled == ""
     return events + transcript.end()
 
 
@@ -142,3 +142,23 @@ def test_a_files_blocks_may_be_int16():
     oracle.words = lambda samples, *_: heard.append(samples) or []
     assert not list(transcribe_offline([(np.full(100, 2**14, np.int16), 16000)], oracle, OPTIONS, PACE, 1))
     assert heard[0].tolist() == [0.5] * 100
+
+
+@pytest.mark.parametrize("missed", [slice(0, 7), slice(4, 9), slice(-4, None)])
+def test_words_that_the_live_pass_is_deaf_to_are_in_the_final(missed):
+    said, audio = speech(0, 8, 0)
+    audio = np.concatenate([noise(16000, 1, 1e-4), audio, noise(3 * 16000, 2, 1e-4)])
+    said = [(text, begin + 1, end + 1) for text, begin, end in said]
+    heard = [word for word in said if word not in said[missed]]
+    (final,) = finals(resolved(stream(heard, audio, Oracle(said))))
+    assert final.text.split() == [text for text, _, _ in said]
+
+
+@pytest.mark.parametrize("background", ["steady noise", "talker"])
+def test_neither_steady_noise_nor_a_faint_talker_delays_the_endpoint(background):
+    said, audio = speech(0, 4, 0)
+    audio = np.pad(audio, (16000, 5 * 16000))
+    said = [(text, begin + 1, end + 1) for text, begin, end in said]
+    behind = noise(len(audio), 1, 0.05) if background == "steady noise" else speech(1, 10, 0.2)[1] / 10
+    (final,) = finals(resolved(stream(said, audio + behind, Oracle(said))))
+    assert final.time < said[-1][2] + 1.35

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
+from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.search import Search
 from firstword.runtime.asr.search_options import SearchOptions
@@ -16,13 +17,16 @@ from firstword.runtime.asr.transcript import Pace, Transcript
 from firstword.runtime.asr.words import final_of, letters_of
 from firstword.runtime.deferred import Deferred, Job
 from firstword.runtime.events import Event, Word
-from firstword.runtime.samples import SAMPLE_RATE
+from firstword.runtime.samples import SAMPLE_RATE, Floats
 
 _LONGEST_S = 15.0  # of speech between two cuts
 _LEAD = int(1.5 * SAMPLE_RATE)  # heard before the live pass's first token, which is late, and may have missed a word
 _PAUSE_S = 0.5
 """Without a token for so long, an utterance is likely over. No endpoint is shorter: the live pass lags, so the
 next word may have begun, and the clip would halve it."""
+_LONGEST_LEAD = 6 * SAMPLE_RATE  # where what came before that token sounds like the same talker
+_LONGEST_DEAF_S = 3.0  # for which such a sound, with no token, holds an utterance open
+_TOKEN_LAG_S = 0.5
 _SAME_WORD_S = 0.6
 _LEAST_LIVE_WORDS = 3
 
@@ -49,6 +53,9 @@ class TwoPassTranscript(Transcript):
         self.recording = Recording()
         self.keeps_up: Callable[[], bool] = lambda: False
         """Whether the stream is waiting for audio. If not, there is no pause to work in."""
+        self._loudness = Loudness(offline.longest_samples // self._frame_samples)
+        self._token_frame = 0
+        """That of the live pass's latest token."""
         self._joiner = Joiner()
         self._earliest = 0
         """The first sample that the next clip may hold."""
@@ -60,6 +67,31 @@ class TwoPassTranscript(Transcript):
         """Nothing, as the offline model may change any word."""
         return ""
 
+    def advance(self, spoken: bool, now_s: float, encoded: Floats | None = None, show: bool = True) -> list[Event]:
+        """Speech that the live pass misses must still reach the offline model, so it counts as spoken too."""
+        self._loudness.add(self.recording.between(self._now, self._now + self._frame_samples))
+        if spoken:
+            self._token_frame = self.frames
+        elif (
+            self._first_token_frame is not None and (self.frames - self._token_frame) * self._frame_s < _LONGEST_DEAF_S
+        ):
+            spoken = self._like_speech(self.frames + 1)[0]
+        return super().advance(spoken, now_s, encoded, show)
+
+    def _like_speech(self, frames: int) -> list[bool]:
+        """As `Loudness.like_speech`, by this utterance's talker, once so many frames have been heard."""
+        assert self._first_token_frame is not None
+        return self._loudness.like_speech(frames - self._first_token_frame + round(_TOKEN_LAG_S / self._frame_s))
+
+    def _start(self) -> int:
+        """The utterance's first sample: before its first token, and before any speech that runs up to that."""
+        assert self._first_token_frame is not None
+        token = start = self._first_token_frame * self._frame_samples
+        for age, is_speech in enumerate(self._like_speech(self.frames), start=1):
+            if is_speech and start - _LEAD <= (at := self._now - age * self._frame_samples) < start:
+                start = at
+        return max(min(token - _LEAD, start - _LEAD // 3), token - _LONGEST_LEAD, self._earliest)
+
     def _note_frame(self, spoken: bool) -> None:
         if self._first_token_frame is None and self.last_spoken(self._search.best) >= 0:
             self._first_token_frame, self._blank_frames = self.frames - 1, 0  # a beam's word of which no frame was sure
@@ -67,7 +99,7 @@ class TwoPassTranscript(Transcript):
             self._paused[0].cancel()
             self._paused = None
         if self._first_token_frame is None:
-            self.recording.forget_before(self._now - _LEAD - self._frame_samples)
+            self.recording.forget_before(self._now - _LONGEST_LEAD - self._frame_samples)
         elif self._blank_frames == self._pause_frames:
             self._paused = self._job(self._now + self._lookahead), self._now / SAMPLE_RATE - self._unsure_s
             if self.keeps_up():
@@ -78,8 +110,7 @@ class TwoPassTranscript(Transcript):
         return self.frames * self._frame_samples
 
     def _job(self, end: int) -> Job[list[Word]]:
-        assert self._first_token_frame is not None
-        start = max(self._first_token_frame * self._frame_samples - _LEAD, self._earliest)
+        start = self._start()
         clip = self.recording.between(start, min(end, start + self._offline.longest_samples))
         return Job(partial(self._offline.words, clip, start, self._options), self._threads)
 
