@@ -44,12 +44,17 @@ def cost(name: str, corpus: Path, live: bool, threads: int = 1, second_pass: boo
     return (clock() - start) / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
+def prepare(name: str) -> None:
+    """Build and compile, as a first use does. Not in the parent, whose peak memory its children would report."""
+    firstword.load(name).stream()
+
+
 def main(model: str, teacher: str, corpus: Path) -> bool:
     from cpu import INSTRUCTIONS, describe_cpu  # here, so that the measured processes do not load it
 
     print(describe_cpu())
-    firstword.load(model).stream()  # a first use builds and compiles, which is no part of a stream's cost
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        pool.apply(prepare, (model,))
         ours, theirs = pool.apply(cost, (model, corpus, True)), pool.apply(cost, (teacher, corpus, False))
         shared, _ = pool.apply(cost, (model, corpus, True, 2))
         both = pool.apply(cost, (model, corpus, True, 1, True))

@@ -160,9 +160,12 @@ class Lane:
 
     def _deliver(self, channel: Channel, events: list[Any], take: Callable[[list[Any]], None]) -> None:
         """Give a channel its events: now, or once the background threads have done the jobs among them."""
+        jobs = [event.job for event in events if isinstance(event, Deferred) and not event.job.is_done]
         if channel.closed:
+            for job in jobs:
+                job.cancel()
             return
-        if jobs := [event.job for event in events if isinstance(event, Deferred) and not event.job.is_done]:
+        if jobs:
             task = asyncio.create_task(self._deliver_later(channel, jobs, events, take))
             self._parked[channel] = _Parked(task, jobs, time.perf_counter())
             return

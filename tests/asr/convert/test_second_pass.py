@@ -83,11 +83,12 @@ def test_a_file_and_a_streams_final_are_the_teachers_text_and_not_the_live_one(e
 @pytest.mark.parametrize("options", [{}, {"hotwords": ["b"], "plain": True}], ids=str)
 def test_a_stream_depends_on_neither_its_blocks_nor_its_neighbours(model, options):
     options = options | {"endpoint_s": 0.16, "max_utterance_s": 1.5}
-    alone = play(model, AUDIO, **options)
-    assert len(finals(alone)) > 1 and play(model, AUDIO, 641, **options) == alone
+    audio = probe_audio(1, 15 * 16000)[0]
+    alone = play(model, audio, **options)
+    assert len(finals(alone)) > 1 and play(model, audio, 641, **options) == alone
     streams = [model.stream(), model.stream(**options)]
-    assert model.accept_many(streams, [noise(30000), AUDIO])[1] + model.finish_many(streams)[1] == alone
-    assert all(0 <= word.start <= word.end <= word.emitted_at <= 5 for word in words_of(alone))
+    assert model.accept_many(streams, [noise(30000), audio])[1] + model.finish_many(streams)[1] == alone
+    assert all(0 <= word.start <= word.end <= word.emitted_at <= 15 for word in words_of(alone))
 
 
 def test_silence_and_no_audio_give_nothing_and_bad_input_is_refused(model):

@@ -62,6 +62,10 @@ class TwoPassTranscript(Transcript):
         self._paused: tuple[Job[list[Word]], float] | None = None
         """The pass over the utterance if this pause ends it, and the time up to which its words count."""
 
+    def __del__(self) -> None:
+        if self._paused:  # the stream was dropped in a pause
+            self._paused[0].cancel()
+
     @property
     def settled(self) -> str:
         """Nothing, as the offline model may change any word."""
