@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnxscript import ir
 
-from firstword.asr.export.graphs import chunking_of, front_graph, second_pass_graph, step_graph
+from firstword.asr.export.graphs import chunking_of, front_graph, rescoring_graph, step_graph
 from firstword.asr.export.lowering import Recogniser, lowered
 from firstword.asr.export.offline import LONGEST_MS, RoundedOffline, offline_tensors, write_offline_graphs
 from firstword.asr.export.packed import packed_tensors
@@ -50,7 +50,7 @@ def write_bundle(
     if isinstance(network, Network):
         save_network(network, folder / bundle.WEIGHTS)
         if network.decoder is not None:
-            ir.save(second_pass_graph(network.decoder, network.config.encoder.width), folder / bundle.DECODER)
+            ir.save(rescoring_graph(network.decoder, network.config.encoder.width), folder / bundle.DECODER)
     elif network.transducer is not None:
         write_transducer(folder, network.transducer)
     write_checksums(folder)

@@ -1,4 +1,4 @@
-"""The graphs of a recogniser's bundle: one streaming step, a converted model's front end, and the second pass."""
+"""The graphs of a recogniser's bundle: one streaming step, a converted model's front end, and rescoring."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def _stack_layers(added: list[BlockState]) -> list[Tensor]:
     return [torch.cat(layers).unflatten(0, (len(layers), layers[0].shape[0])) for layers in zip(*added, strict=True)]
 
 
-class _SecondPass(nn.Module):
+class _Rescoring(nn.Module):
     """The attention decoder as exported: it scores several hypotheses against one utterance's encoded frames."""
 
     def __init__(self, decoder: Decoder) -> None:
@@ -135,11 +135,11 @@ def front_graph(network: StreamingParakeet, manifest: AsrManifest) -> ir.Model:
     return trace(_ConvertedFront(network), example, inputs, outputs, ({0: batch}, {0: batch}))
 
 
-def second_pass_graph(decoder: Decoder, width: int) -> ir.Model:
+def rescoring_graph(decoder: Decoder, width: int) -> ir.Model:
     """The ONNX graph of attention rescoring."""
     hypotheses = Dim("hypotheses")
     return trace(
-        _SecondPass(decoder),
+        _Rescoring(decoder),
         (torch.zeros(1, 11, width), torch.zeros(3, 7, dtype=torch.long), torch.ones(3, dtype=torch.long)),
         ["encoded", "labels", "lengths"],
         ["scores"],

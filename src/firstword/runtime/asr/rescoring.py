@@ -1,4 +1,4 @@
-"""The second pass: the attention decoder chooses among the beam's hypotheses."""
+"""Rescoring: the attention decoder chooses among the beam's hypotheses."""
 
 from __future__ import annotations
 
