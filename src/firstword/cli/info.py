@@ -13,7 +13,7 @@ def info(model: Model, as_json: Json = False) -> None:
     from firstword.first_use import cached_folder, is_whole
     from firstword.runtime.bundle import BASE, ConvertedManifest, KwsManifest, read_manifest
 
-    folder = source_folder(model)
+    folder = source = source_folder(model)
     unbuilt = (folder / BASE).is_file()
     if unbuilt and is_whole(built := cached_folder(folder)):
         folder, unbuilt = built, False
@@ -46,9 +46,7 @@ def info(model: Model, as_json: Json = False) -> None:
         ]
         facts["second_pass"] = manifest.has_second_pass or unbuilt
         if isinstance(manifest, ConvertedManifest) and not facts["second_pass"]:
-            notes.append(
-                ("note", _how_to_get_a_second_pass(folder, source_folder(model) != folder, manifest.adapter_rank))
-            )
+            notes.append(("note", _how_to_get_a_second_pass(folder, folder != source, manifest.adapter_rank)))
     facts |= {"precision": manifest.precision, "teacher": (manifest.made.get("teacher") or {}).get("name")}
     if as_json:
         print_json(facts | details | {"licences": manifest.licences})

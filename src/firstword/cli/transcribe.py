@@ -88,13 +88,14 @@ def transcribe(
     options = hotword_options(hotword, hotword_file, boost)
     options.update(beam=beam, rescore=rescore, endpoint_s=endpoint, max_utterance_s=max_utterance)
     options.update(language=language, plain=plain, second_pass=second_pass)
-    manifest = read_manifest(source_folder(model), AsrManifest)  # to refuse a setting before any model is built
+    folder = source_folder(model)
+    manifest = read_manifest(folder, AsrManifest)  # to refuse a setting before any model is built
     if rescore:
         check_rescoring(model, manifest)
     if language is not None:
         languages.Language(language, manifest.tokens)
     threads = threads or (1 if any(source.is_live for source in inputs) else count_cores())
-    recognizer = Recognizer(bundle_folder(model), threads, precision)
+    recognizer = Recognizer(bundle_folder(folder), threads, precision)
     listen(inputs, hear, show)
 
 

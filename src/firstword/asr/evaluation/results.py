@@ -111,8 +111,9 @@ def evaluate(
     live, finals, revisions = [], [], []
     for events in stream_events(model, utterances, language=language, second_pass=rescore):
         finals.append([event for event in events if isinstance(event, Final) and event.words])
-        live.append(final_words(as_live(events)))
-        revisions += [follow_revisions(as_live(events))] if model.manifest.timing.revises else []
+        shown = as_live(events)
+        live.append(final_words(shown))
+        revisions += [follow_revisions(shown)] if model.manifest.timing.revises else []
     two_pass = rescore and model.manifest.has_second_pass
     stable = [each.words for each in revisions]
     from_teacher = teacher_words(teacher, utterances) if teacher else []
