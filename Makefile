@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-arm lint wheel
+.PHONY: demo test test-long test-arm lint wheel
 
 demo: .venv/train
 	$(BIN)/firstword demo
 
 test: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-long: .venv/dev
+	$(BIN)/pytest -m long
 
 test-arm: .venv/dev .venv/arm/python
 	FIRSTWORD_TEST_ARM=$(CURDIR)/.venv/arm/python $(BIN)/pytest tests/runtime/engines/test_instructions.py -k emulated

@@ -12,18 +12,17 @@ import json
 import sys
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-
 import firstword
-from firstword.asr.convert.rebuild import rebuild
+from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.recipe import ConvertExportSettings
+from firstword.asr.convert.template import export_again
 from firstword.asr.evaluation.decoding import stream_words
 from firstword.asr.evaluation.scoring import word_errors
 from firstword.data.corpus import read_corpus
 from firstword.evaluation.intervals import paired_difference
 from firstword.files import write_text
-from firstword.first_use import Base
 from firstword.loading import BUILT_IN
+from firstword.runtime.building.template import read_template
 
 MOST_POINTS = 0.2
 EXPORTS = {
@@ -34,9 +33,9 @@ EXPORTS = {
 
 
 def load(kind: str, folder: Path):
-    base = Base.model_validate_json((BUILT_IN / "en" / "base.json").read_bytes())
-    weights = snapshot_download(base.repo, revision=base.revision, allow_patterns=list(base.files))
-    rebuild(BUILT_IN / "en", Path(weights), folder / kind, EXPORTS[kind])
+    if not (folder / kind).exists():
+        source = BUILT_IN / "en"
+        export_again(source, open_checkpoint(read_template(source).base.repo), folder / kind, EXPORTS[kind])
     return firstword.load(folder / kind, precision="float32" if kind == "float32" else "int8")
 
 

@@ -1,33 +1,36 @@
-"""Makes the folder of a built-in model that is built on first use: a conversion without its graphs.
+"""Makes the template of a built-in recogniser, from which its first use builds it.
 
-python benchmarks/pack_built_in.py RUN src/firstword/builtin/en
+    python benchmarks/pack_built_in.py RUN src/firstword/builtin/NAME
+
+RUN is a conversion's folder, or the template itself after a change to the export.
 """
 
 import argparse
-import shutil
+import tempfile
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
+from firstword.asr.convert.families import open_checkpoint
+from firstword.asr.convert.recipe import ConvertExportSettings
+from firstword.asr.convert.template import export_again, write_template
 from firstword.files import file_sha256
-from firstword.first_use import Base, BaseFile
 from firstword.loading import source_folder
-from firstword.runtime import bundle
+from firstword.runtime.building.template import BaseWeights
+from firstword.runtime.bundle import read_manifest
 
 
 def main(run: str, out: Path) -> None:
-    folder = source_folder(run)
-    repo = bundle.read_manifest(folder).made["teacher"]["name"]
-    snapshot = Path(snapshot_download(repo, allow_patterns=["*.json", "*.safetensors"]))
-    files = {
-        path.name: BaseFile(bytes=path.stat().st_size, sha256=file_sha256(path)) for path in sorted(snapshot.iterdir())
-    }
-    size = sum(path.stat().st_size for path in folder.iterdir())
-    out.mkdir(exist_ok=True)
-    base = Base(repo=repo, revision=snapshot.name, files=files, bundle_bytes=size)
-    (out / bundle.BASE).write_text(base.model_dump_json(indent=1), encoding="utf-8")
-    for name in bundle.MANIFEST, bundle.ADAPTERS, bundle.CURVES:
-        shutil.copyfile(folder / name, out / name)
+    source = source_folder(run)
+    manifest = read_manifest(source)
+    repo = manifest.made["teacher"]["name"]
+    teacher, weights = open_checkpoint(repo), Path(hf_hub_download(repo, "model.safetensors"))
+    assert teacher.fingerprint == manifest.teacher_fingerprint, f"{repo} has changed since the conversion"
+    size, sha256 = weights.stat().st_size, file_sha256(weights)
+    base = BaseWeights(repo=repo, revision=weights.parent.name, file=weights.name, bytes=size, sha256=sha256)
+    with tempfile.TemporaryDirectory() as scratch:
+        export_again(source, teacher, folder := Path(scratch, "model"), ConvertExportSettings())
+        write_template(folder, base, teacher.facts, out)
 
 
 if __name__ == "__main__":

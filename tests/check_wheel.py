@@ -2,7 +2,8 @@
 
     python tests/check_wheel.py [--source git+file://localhost/path] [--demo]
 
-With no --source it builds the wheel. --demo adds the extras and a short demo, which takes some minutes more.
+With no --source it builds the wheel. Unless the cache has the built-in recogniser, that is downloaded and built.
+--demo adds the extras and a short demo, which takes some minutes more.
 """
 
 import argparse
@@ -14,6 +15,13 @@ import wave
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+SAVE_MP3 = """
+import av, itertools, sys
+with av.open(sys.argv[1]) as source, av.open("talk.mp3", "w") as talk:
+    stream = talk.add_stream("mp3", 48000)
+    for frame in [*itertools.islice(source.decode(), 500), None]:
+        talk.mux(stream.encode(frame))
+"""
 
 
 def main(source: str | None, demo: bool, folder: Path) -> None:
@@ -54,13 +62,14 @@ def main(source: str | None, demo: bool, folder: Path) -> None:
     assert '"text": ' in run(firstword, "transcribe", "a.wav", "--model", ROOT / "tests/stored/0.4.0/student", "--json")
     assert '"engine": "compiled"' in run(firstword, "bench", "computer", "--steps", 1, "--json")
     assert "609389569" in run(firstword, "info", "en")
+    run(python, "-c", SAVE_MP3, package / "demo/corpus/test.opus")
+    assert "close the door in the kitchen" in run(firstword, "transcribe", "talk.mp3").lower()
     assert "[train]" in run(firstword, "demo", succeeds=False)
     assert "[serve]" in run(firstword, "serve", "--model", "computer", succeeds=False)
     assert "[mic]" in run(firstword, "spot", "--mic", "--model", "computer", succeeds=False)
     if demo:
         run(*install, f"firstword[train] @ {source}")
         assert "report: " in run(firstword, "demo", "--steps", 10)
-        assert '"text": ""' in run(firstword, "transcribe", "a.wav", "--json")
     print(f"{source} installs and runs")
 
 

@@ -4,8 +4,9 @@ import tokenizers
 import torch
 import transformers
 
-from firstword.asr.convert.adapters import adapt, merge
+from firstword.asr.convert.adapters import adapt
 from firstword.asr.convert.families import open_checkpoint
+from firstword.asr.convert.merging import arrays_of, converted_network
 from firstword.asr.models.parakeet import StreamingParakeet
 from firstword.export.parity import probe_audio
 
@@ -84,9 +85,10 @@ def adapted(folder, chunking, rank=4):
     return network.eval()
 
 
-def streaming(folder, chunking):
-    merge(network := adapted(folder, chunking))
-    return network
+def streaming(folder, chunking, rank=4):
+    """`adapted`, merged."""
+    adapters = arrays_of(adapted(folder, chunking, rank))
+    return converted_network(open_checkpoint(str(folder)).network, chunking, adapters)
 
 
 @torch.no_grad()

@@ -8,7 +8,6 @@ NO_BASE_WEIGHTS = "the base weights of en are no longer in the cache"
 
 ALLOWED = {
     NO_SPEECH: "the corpora are too large for the repository, and a fork's CI has none",
-    NO_EN: "building it takes a download of 2.4 GB, and its tests take longer than all the others",
     NO_BASE_WEIGHTS: "a built en does not need them, so its owner may have deleted them",
 }
 

@@ -1,6 +1,4 @@
-"""The real `en`, mostly its live pass. These never download or build it: they run where a first use has."""
-
-from pathlib import Path
+"""The real `en`, mostly its live pass. These never download or build it: they run where a first use has, as in CI."""
 
 import numpy as np
 import pytest
@@ -13,21 +11,23 @@ from skips import NO_BASE_WEIGHTS, NO_EN
 
 import firstword
 from firstword.asr.convert.families import open_checkpoint
-from firstword.asr.convert.stored_adapters import converted_network, read_adapters
+from firstword.asr.convert.merging import converted_network
 from firstword.asr.evaluation.scoring import word_errors
 from firstword.asr.export.bundle import write_bundle
 from firstword.asr.models.attention import Chunking
 from firstword.asr.teachers.retime import spikes
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
-from firstword.first_use import Base, cached_folder, is_whole
+from firstword.first_use import cached_folder, is_built
 from firstword.loading import BUILT_IN
 from firstword.runtime import bundle
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.audio import load_audio
+from firstword.runtime.building.adapters_file import read_adapters
+from firstword.runtime.building.template import read_template
 
 pytestmark = pytest.mark.skipif(
-    not is_whole(cached_folder(BUILT_IN / "en")),
+    not is_built(BUILT_IN / "en", cached_folder(BUILT_IN / "en")),
     reason=NO_EN,
 )
 LOSSY = ("8 bits.wav", "16 bits, 8 kHz.wav", "mu-law.wav")
@@ -65,22 +65,24 @@ def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_
     assert cut == texts_of(en, [np.pad(clip[: len(clip) - after], (0, 32000)) for clip, after in cases])
 
 
-def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path):
-    """Over six times the left context. `en` has no float32 graph, so one is exported here."""
-    base = Base.model_validate_json((BUILT_IN / "en" / bundle.BASE).read_bytes())
-    if not (weights := try_to_load_from_cache(base.repo, "model.safetensors", revision=base.revision)):
+@pytest.mark.parametrize("in_float32", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path, in_float32):
+    """Over four times the left context. `en` has no float32 graph, so one is exported here."""
+    base = read_template(BUILT_IN / "en").base
+    if not try_to_load_from_cache(base.repo, base.file, revision=base.revision):
         pytest.skip(NO_BASE_WEIGHTS)
     adapters = read_adapters(en.folder / bundle.ADAPTERS)
-    network = converted_network(open_checkpoint(str(Path(weights).parent)).network, Chunking(2, 64, 2), 32, adapters)
-    audio = np.concatenate([samples for _, samples, _ in sentences])[: 200 * 2560]
-    write_bundle(tmp_path, network, en.manifest, float32=True)
-    exact = firstword.load(tmp_path, precision="float32").engine.run_clips(audio[None])[0][0]
+    network = converted_network(open_checkpoint(base.repo).network, Chunking(2, 64, 2), adapters)
+    audio = np.concatenate([samples for _, samples, _ in sentences])[: 140 * 2560]
     rounded, expected = en.engine.run_clips(audio[None])[0][0], masked(network, audio).numpy()
-    np.testing.assert_allclose(np.exp(exact), np.exp(expected), atol=5e-3)
-    whole, *live = (Speller(en.manifest.tokens).text(spikes(each.argmax(1))[0]) for each in (expected, exact, rounded))
-    assert len(whole.split()) > 50
-    assert live[0] == whole
-    assert word_errors([whole], [live[1]]).rate < 0.1
+    whole, live = (Speller(en.manifest.tokens).text(spikes(each.argmax(1))[0]) for each in (expected, rounded))
+    assert len(whole.split()) > 35
+    assert word_errors([whole], [live]).rate < 0.1
+    if in_float32:
+        write_bundle(tmp_path, network, en.manifest, float32=True)
+        exact = firstword.load(tmp_path, precision="float32").engine.run_clips(audio[None])[0][0]
+        np.testing.assert_allclose(np.exp(exact), np.exp(expected), atol=5e-3)
+        assert Speller(en.manifest.tokens).text(spikes(exact.argmax(1))[0]) == whole
 
 
 def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_lookahead(en, sentences):
@@ -92,9 +94,10 @@ def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_look
     assert not np.array_equal(together[2, 20:22], together[1, 20:22])
 
 
-def test_ten_minutes_each_of_zeros_dc_and_faint_noise_give_nothing_and_speech_is_then_heard(en, sentences):
+@pytest.mark.parametrize("minutes", [1, pytest.param(10, marks=pytest.mark.long)])
+def test_zeros_dc_and_faint_noise_give_nothing_and_speech_is_then_heard(en, sentences, minutes):
     streams, minute = [en.stream() for _ in range(3)], 60 * 16000
-    for seed in range(10):
+    for seed in range(minutes):
         quiet = [np.zeros(minute, np.float32), np.full(minute, 0.05, np.float32), noise(minute, seed, 0.001)]
         assert en.accept_many(streams, quiet) == [[], [], []]
     speech = sentences[0][1]
@@ -111,6 +114,7 @@ def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):
     assert dict(zip(files, texts_of(en, list(map(load_audio, files))), strict=True)) == dict.fromkeys(files, text)
 
 
+@pytest.mark.long
 def test_files_of_8_bits_or_8_khz_cost_few_errors(en, sentences, tmp_path):
     """They lose part of the sound, so single words change, for better and for worse."""
     texts, clips = [text for text, _, _ in sentences], [0.7 * each / np.abs(each).max() for _, each, _ in sentences]

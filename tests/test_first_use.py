@@ -1,23 +1,24 @@
 """A miniature `en`, whose base weights a local server hands out as the hub does."""
 
+import errno
 import hashlib
 import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
-import numpy as np
 import pytest
-from helpers import noise
-from huggingface_hub import cached_assets_path, constants
+from huggingface_hub import constants
 
 import firstword
 from firstword import FirstwordError, first_use, loading
-from firstword.first_use import Base, BaseFile
-from firstword.runtime import bundle
+from firstword.asr.convert.families import open_checkpoint
+from firstword.asr.convert.template import write_template
+from firstword.runtime import building, bundle
+from firstword.runtime.building import template
+from firstword.runtime.building.template import BaseWeights
 
 REVISION = "a" * 40
 
@@ -49,11 +50,10 @@ def hub(parakeet, conversion, tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
-    source = tmp_path / "builtin/en"
-    shutil.copytree(conversion[0] / "model", source, ignore=shutil.ignore_patterns("*.onnx*", bundle.PACKED))
-    facts = {name: BaseFile(bytes=len(data), sha256=hashlib.sha256(data).hexdigest()) for name, data in files.items()}
-    base = Base(repo="maker/parakeet", revision=REVISION, files=facts, bundle_bytes=1)
-    (source / bundle.BASE).write_text(base.model_dump_json())
+    source, weights = tmp_path / "builtin/en", files["model.safetensors"]
+    sha256 = hashlib.sha256(weights).hexdigest()
+    base = BaseWeights(repo="maker/parakeet", revision=REVISION, file="model.safetensors", bytes=1, sha256=sha256)
+    write_template(conversion[0] / "model", base, open_checkpoint(str(parakeet)).facts, source)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -63,48 +63,46 @@ def hub(parakeet, conversion, tmp_path, monkeypatch):
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr("huggingface_hub.cached_assets_path", partial(cached_assets_path, assets_dir=tmp_path))
+        monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
         monkeypatch.setattr(loading, "BUILT_IN", source.parent)
         yield files
         server.shutdown()
 
 
-def test_it_is_built_once_after_an_interruption_and_then_needs_no_training_package(hub, conversion, monkeypatch, capfd):
-    run = subprocess.run
-
-    def killed(command, **_):
-        out = Path(command[-1])
-        (stage := out.with_name(f".{out.name}.partial")).mkdir()
-        (stage / bundle.MANIFEST).write_text("{")
-        return subprocess.CompletedProcess(command, -9, "")
-
-    monkeypatch.setattr(subprocess, "run", killed)
-    with pytest.raises(FirstwordError, match=r"killed.*the next use tries again"):
-        firstword.load("en")
+def test_it_is_built_once_after_an_interruption_and_again_if_its_weights_are_deleted(hub, monkeypatch, capfd):
+    with monkeypatch.context() as patch:
+        patch.setattr(template, "write_checksums", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            firstword.load("en")
     assert "downloads 0.00 GB of maker/parakeet" in capfd.readouterr().err
 
-    monkeypatch.setattr(subprocess, "run", run)
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(firstword.load, ["en", "EN"])
     assert first.folder == second.folder
-    assert sum(path.endswith("model.safetensors") for path in hub.asked) == 1
+    assert capfd.readouterr().err.count("building") == len(hub.asked) == 1
     assert [path.name for path in first.folder.parent.iterdir() if path.is_dir()] == [first.folder.name]
-    original, audio = firstword.load(conversion[0], precision="int8"), noise(32000)[None]
-    assert np.array_equal(first.engine.run_clips(audio)[0], original.engine.run_clips(audio)[0])
-
-    monkeypatch.setattr(first_use, "find_spec", lambda _: None)
-    hub.clear()
-    assert firstword.load("en").folder == first.folder
     (first.folder / bundle.PACKED).unlink()
-    with pytest.raises(FirstwordError, match="built on first use"):
-        firstword.load("en")
+    assert (firstword.load("en").folder / bundle.PACKED).is_file()
 
 
-def test_without_the_training_packages_it_says_so_before_any_download(hub, monkeypatch):
-    monkeypatch.setattr(first_use, "find_spec", lambda _: None)
-    with pytest.raises(FirstwordError, match=r"built on first use.*pip install '\.\[train\]'"):
+def test_a_release_with_another_template_or_builder_builds_its_own(hub, tmp_path, monkeypatch):
+    source = loading.BUILT_IN / "en"
+    folders = {first_use.cached_folder(source)}
+    (source / "README.md").write_text("A card changes nothing.")
+    assert first_use.cached_folder(source) in folders
+    (source / bundle.FRONT).write_bytes(b"another graph")
+    folders.add(first_use.cached_folder(source))
+    code = shutil.copytree(Path(building.__file__).parent, tmp_path / "building")
+    monkeypatch.setattr(building, "__file__", str(code / "__init__.py"))
+    assert first_use.cached_folder(source) in folders
+    (code / "rounding.py").write_text("other arithmetic")
+    assert len(folders | {first_use.cached_folder(source)}) == 3
+
+
+def test_a_full_disk_is_one_line_with_the_place(hub, monkeypatch, tmp_path):
+    monkeypatch.setattr(template, "write_checksums", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(FirstwordError, match=rf"^en: cannot be built in {tmp_path}\S+ \(No space left\); HF_HOME"):
         firstword.load("en")
-    assert not hub.asked
 
 
 def test_weights_with_another_hash_are_refused(hub):
@@ -117,7 +115,3 @@ def test_a_failed_download_is_one_line(hub):
     del hub["model.safetensors"]
     with pytest.raises(FirstwordError, match=r"^en: cannot download model\.safetensors of maker/parakeet \([^\n]+\)$"):
         firstword.load("en")
-
-
-def test_the_en_that_users_have_built_is_still_found():
-    assert first_use.cached_folder(Path(firstword.__file__).parent / "builtin" / "en").name == "aba95b4d8213"

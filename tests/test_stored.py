@@ -16,8 +16,8 @@ from helpers import invoke, noise
 import firstword
 from firstword import FirstwordError
 from firstword.asr.convert.families import open_checkpoint
-from firstword.asr.convert.rebuild import rebuild
 from firstword.asr.convert.recipe import ConvertExportSettings
+from firstword.asr.convert.template import export_again
 from firstword.asr.export.bundle import write_rechunked
 from firstword.asr.teachers.opening import open_teacher
 from firstword.kws.teachers.classifier import load_classifier
@@ -77,9 +77,8 @@ def test_a_students_own_weights_still_export_and_give_the_same_whole_numbers(tmp
 
 
 def test_adapters_and_their_base_weights_build_the_same_model_again(tmp_path):
-    rebuild(
-        STORED / "0.4.0/converted", STORED / "0.4.0/parakeet", tmp_path / "model", ConvertExportSettings(float32=True)
-    )
+    base = open_checkpoint(str(STORED / "0.4.0/parakeet"))
+    export_again(STORED / "0.4.0/converted", base, tmp_path / "model", ConvertExportSettings(float32=True))
     got = firstword.load(tmp_path / "model", precision="float32").engine.run_clips(AUDIO[None])[0][0]
     np.testing.assert_allclose(got, EXPECTED["converted"], atol=1e-3)
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 import shlex
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from firstword.files import user_path
+from firstword.files import staged, user_path
 from firstword.runtime.errors import FirstwordError, first_line
 
 if TYPE_CHECKING:
@@ -67,19 +68,16 @@ def source_folder(model: str | Path) -> Path:
         _refuse_offline(model, folder / "config.json")
         return folder
 
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from filelock import FileLock
+    from huggingface_hub import constants, hf_hub_download, snapshot_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     from firstword.runtime.bundle import ADAPTERS, PACKED, WEIGHTS
 
     try:
         hf_hub_download(str(model), "model.json")  # so that a repo of another kind is refused before its weights come
-        return Path(
-            snapshot_download(
-                str(model),
-                allow_patterns=["*.json", "*.onnx", "*.onnx.data", WEIGHTS, PACKED, ADAPTERS],
-            )
-        )
+        patterns = ["*.json", "*.onnx", "*.onnx.data", WEIGHTS, PACKED, ADAPTERS]
+        snapshot = Path(snapshot_download(str(model), allow_patterns=patterns))
     except Exception as error:  # the hub client's network errors share no base class
         if isinstance(error, RemoteEntryNotFoundError):  # the repo is there, and is of another kind
             with suppress(RemoteEntryNotFoundError):
@@ -87,6 +85,14 @@ def source_folder(model: str | Path) -> Path:
         raise FirstwordError(
             f"{model}: no such folder, and no bundle of that name on the Hugging Face Hub ({first_line(error)})"
         ) from error
+    # The hub's cache is made of symbolic links, and ONNX Runtime will not follow one from a graph to its weights.
+    if not (copy := Path(constants.HF_ASSETS_CACHE, "firstword", "hub", str(model), snapshot.name)).is_dir():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(copy.with_name(f".{copy.name}.lock")):
+            if not copy.is_dir():
+                with staged(copy) as stage:
+                    shutil.copytree(snapshot, stage)
+    return copy
 
 
 def _refuse_offline(model: str | Path, config: Path) -> None:

@@ -1,6 +1,5 @@
 """`firstword info`."""
 
-from pathlib import Path
 from typing import Any
 
 from firstword.cli.options import Json, Model
@@ -10,14 +9,9 @@ from firstword.loading import source_folder
 
 def info(model: Model, as_json: Json = False) -> None:
     """Describe a bundle."""
-    from firstword.first_use import cached_folder, is_whole
-    from firstword.runtime.bundle import BASE, ConvertedManifest, KwsManifest, read_manifest
+    from firstword.runtime.bundle import ConvertedManifest, KwsManifest, read_manifest
 
-    folder = source = source_folder(model)
-    unbuilt = (folder / BASE).is_file()
-    if unbuilt and is_whole(built := cached_folder(folder)):
-        folder, unbuilt = built, False
-    manifest = read_manifest(folder)
+    manifest = read_manifest(source_folder(model))
     facts: dict[str, Any] = {
         "task": manifest.task,
         "parameters": manifest.parameters,
@@ -44,9 +38,9 @@ def info(model: Model, as_json: Json = False) -> None:
             (name, f"validation WER {row['wer']:.1%}, step {row['step_ms_1']:.2f} ms, when it was made")
             for name, row in details["precisions"].items()
         ]
-        facts["second_pass"] = manifest.has_second_pass or unbuilt
+        facts["second_pass"] = manifest.has_second_pass
         if isinstance(manifest, ConvertedManifest) and not facts["second_pass"]:
-            notes.append(("note", _how_to_get_a_second_pass(folder, folder != source, manifest.adapter_rank)))
+            notes.append(("note", _how_to_get_a_second_pass(manifest.adapter_rank)))
     facts |= {"precision": manifest.precision, "teacher": (manifest.made.get("teacher") or {}).get("name")}
     if as_json:
         print_json(facts | details | {"licences": manifest.licences})
@@ -56,9 +50,7 @@ def info(model: Model, as_json: Json = False) -> None:
         print(printable(f"{name:16} {', '.join(value) if isinstance(value, list) else value}"))
 
 
-def _how_to_get_a_second_pass(folder: Path, built_in: bool, adapter_rank: int | None) -> str:
-    if built_in:
-        return f"for a second pass, delete {folder}; the next use builds it again"
+def _how_to_get_a_second_pass(adapter_rank: int | None) -> str:
     if adapter_rank is None:
         return "a second pass needs a conversion with adapters.kind=low_rank, which leaves the offline weights in place"
     return (

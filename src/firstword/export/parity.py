@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from firstword.runtime import bundle
-from firstword.runtime.audio import load_audio
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import SAMPLE_RATE, Floats
+from firstword.runtime.samples import Floats
 
 STEPS = 200
 TOLERANCE: dict[bundle.Precision, float] = {"float32": 1e-3, "int8": 0.25}
 """The largest relative error of any frame's output. int8 is then judged by its error rate."""
 CONVERTED_SHARE: dict[bundle.Precision, float] = {"float32": 1.0, "int8": 0.8}
 """The share of a converted model's frames that must keep to it. Parakeet has a few that any rounding tips over."""
-
-_SENTENCES = Path(__file__).parents[1] / "demo/corpus/test.opus"
 
 
 def probe_audio(clips: int, samples: int) -> Floats:
@@ -29,12 +24,6 @@ def probe_audio(clips: int, samples: int) -> Floats:
     colour, level = (rng.random((clips, samples // 1600 + 1)).repeat(1600, 1)[:, :samples] for _ in range(2))
     audio = (noise[:, 1:] + (2 * colour - 1) * noise[:, :-1]) * level**4 * 0.4 / 4.0 ** np.arange(clips)[:, None]
     return audio.astype(np.float32)
-
-
-def probe_speech(clips: int, samples: int) -> Floats:
-    """As `probe_audio`, but the demo's sentences. On noise, rounding sends a large pretrained model anywhere."""
-    speech = np.resize(load_audio(_SENTENCES, 0.0, clips * samples / SAMPLE_RATE), (clips, samples))
-    return speech / 4 ** np.arange(clips, dtype=np.float32)[:, None]
 
 
 def require_close(

@@ -1,4 +1,4 @@
-"""Quantises weights: rounds them to whole numbers with scales."""
+"""Quantises PyTorch's weights for an export."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from firstword.runtime.packed import GROUP, ZERO_POINT, WeightBits
+from firstword.runtime.building.rounding import rounded_by_group, rounded_by_row
+from firstword.runtime.packed import GROUP, WeightBits
 
 _LARGE_PARAMETERS = 20_000_000  # from about here, a step waits for weights that no cache holds
 
@@ -17,22 +18,15 @@ def default_weight_bits(parameters: int) -> WeightBits:
     return 6 if parameters >= _LARGE_PARAMETERS else 8
 
 
-def as_int8(weight: Tensor, bits: WeightBits = 8) -> tuple[Tensor, Tensor]:
-    """Quantise a (rows, columns) matrix to signed whole numbers of so many bits, and a scale for each row."""
-    scale = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / (2 ** (bits - 1) - 1)
-    return (weight / scale).round().to(torch.int8), scale
+def as_int8(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """As `rounded_by_row`."""
+    integers, scale = rounded_by_row(weight.detach().numpy())
+    return torch.from_numpy(integers), torch.from_numpy(scale)
 
 
 def in_whole_groups(rows: Tensor) -> Tensor:
     """Pad each row with zeros to a whole number of quantisation groups."""
     return F.pad(rows, (0, missing)) if (missing := -rows.shape[-1] % GROUP) else rows
-
-
-def rounded_by_group(weight: Tensor, bits: WeightBits) -> tuple[Tensor, Tensor]:
-    """An (outputs, inputs) matrix as a packed file has it: (outputs, groups, GROUP) bytes, and each group's scale."""
-    groups = in_whole_groups(weight).contiguous().unflatten(1, (-1, GROUP))
-    integers, scales = as_int8(groups.flatten(0, 1), bits)
-    return (integers.short() + ZERO_POINT).to(torch.uint8).view(groups.shape), scales.view(groups.shape[:2])
 
 
 class GroupProduct(nn.Module):
@@ -47,7 +41,7 @@ class GroupProduct(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor, bits: WeightBits) -> None:
         super().__init__()
-        integers, scales = rounded_by_group(weight, bits)
+        integers, scales = map(torch.from_numpy, rounded_by_group(weight.detach().numpy(), bits))
         self.register_buffer("integers", integers)
         self.register_buffer("scales", scales)
         self.bias = nn.Parameter(bias)

@@ -14,9 +14,11 @@ import torch
 from onnxscript import ir
 from torch import nn
 
+from firstword.runtime.building.packing import read_header
+
 OPSET, IR_VERSION = 18, 9
 _BYTES = ir.DataType.INT8, ir.DataType.UINT8
-_LARGE_BYTES = 2**15
+_LARGE_BYTES = 2**11
 
 
 def trace(
@@ -44,23 +46,27 @@ def trace(
     return program.model
 
 
-def save_sharing(model: ir.Model, path: Path, packed: Path) -> None:
-    """Save a graph without its large tensors: it points to where `packed`, a safetensors file, has the same."""
+def places_in(packed: Path) -> dict[bytes, int]:
+    """Where each tensor of a safetensors file begins, by the SHA-256 of its bytes."""
     with packed.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        spans = sorted(entry["data_offsets"] for entry in header.values() if "data_offsets" in entry)
-        offsets = {}
-        for first, last in spans:
-            offset = file.tell()
-            offsets[hashlib.sha256(file.read(last - first)).digest()] = offset
+        header = json.loads(read_header(file))
+        places = {}
+        for first, last in sorted(entry["data_offsets"] for entry in header.values() if "data_offsets" in entry):
+            place = file.tell()
+            places[hashlib.sha256(file.read(last - first)).digest()] = place
+    return places
+
+
+def save_sharing(model: ir.Model, path: Path, packed: Path, places: dict[bytes, int]) -> None:
+    """Save a graph without its large tensors: it points to the `places` where `packed` has the same."""
     for graph in model.graphs():
         for name, value in graph.initializers.items():
             tensor = value.const_value
             if tensor is None or (tensor.dtype not in _BYTES and tensor.nbytes < _LARGE_BYTES):
                 continue
             digest = hashlib.sha256(tensor.tobytes()).digest()
-            if tensor.dtype in _BYTES or digest in offsets:
-                offset = offsets[digest]
+            if tensor.dtype in _BYTES or digest in places:
+                offset = places[digest]
                 shape = ir.Shape(tensor.shape.numpy())
                 value.const_value = ir.ExternalTensor(
                     packed.name, offset, tensor.nbytes, tensor.dtype, shape=shape, name=name

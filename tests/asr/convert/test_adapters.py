@@ -1,33 +1,36 @@
 """Stored adapters are changes in units that the code defines. These values are what the formats mean."""
 
 import math
+from functools import partial
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from parakeets import adapted
-from torch import nn
 
 from firstword import FirstwordError
-from firstword.asr.convert.adapters import adapt, merge
-from firstword.asr.convert.stored_adapters import read_adapters, save_adapters
+from firstword.asr.convert.merging import arrays_of
 from firstword.asr.models.attention import Chunking
-from firstword.asr.models.conformer import WindowTaps
 from firstword.asr.models.running_norm import RunningNorm
+from firstword.runtime.building.adapted import AdaptedWeights
+from firstword.runtime.building.adapters_file import read_adapters, write_adapters
 
 
-@torch.no_grad()
 def test_a_change_of_one_is_a_fixed_share_of_the_weight():
-    layers = nn.Sequential(nn.Linear(3, 2), nn.LayerNorm(2), WindowTaps(2, 1, 1))
-    for parameter in layers.parameters():
-        parameter.fill_(2)
-    adapt(layers, 4)
-    for parameter in layers.parameters():
-        parameter.fill_(1)
-    merge(layers)
-    merged = {name: tensor.unique().item() for name, tensor in layers.state_dict().items()}
-    expected = {"0.weight": 6, "0.bias": 2.6, "1.weight": 2.6, "1.bias": 2.6, "2.weight": 4, "2.bias": 3}
-    assert merged == pytest.approx(expected)
+    taps = "convolution.depthwise"
+    shapes = {
+        "linear.weight": (2, 3),
+        "linear.bias": 2,
+        "norm_out.weight": 2,
+        f"{taps}.weight": (2, 3),
+        f"{taps}.bias": 2,
+    }
+    offline = {name: partial(np.full, shape, 2, np.float32) for name, shape in shapes.items()}
+    ones = {"linear.down": np.ones((4, 3)), "linear.up": np.ones((4, 2))}
+    ones |= {"{}.parametrizations.{}.original".format(*name.rsplit(".", 1)): np.ones(()) for name in list(shapes)[1:]}
+    merged = [np.unique(tensor()).item() for tensor in AdaptedWeights(offline, ones, 1).streaming.values()]
+    assert merged == pytest.approx([6, 2.6, 2.6, 4, 3])
 
 
 @pytest.mark.parametrize(("stored", "memory", "prior", "root"), [(True, 20, 5, 6), (False, 200, 20, 4)])
@@ -50,8 +53,8 @@ def test_the_running_norm_follows_its_definition_with_format_1s_constants_where_
 
 def test_adapters_come_back_within_int8_rounding_and_another_format_is_refused(parakeet, tmp_path):
     network, path = adapted(parakeet, Chunking(2, 8, 2)), tmp_path / "adapters"
-    save_adapters(network, path)
-    torch.testing.assert_close(read_adapters(path), dict(network.state_dict()), atol=0.007, rtol=0)
+    write_adapters(path, arrays_of(network), dict(network.named_parameters()))
+    torch.testing.assert_close(read_adapters(path), arrays_of(network), atol=0.007, rtol=0)
     safetensors.torch.save_file(safetensors.torch.load(path.read_bytes()), path, {"format_version": "3"})
     with pytest.raises(FirstwordError, match="from a later one"):
         read_adapters(path)

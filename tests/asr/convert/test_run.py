@@ -16,9 +16,9 @@ from firstword import FirstwordError
 from firstword.asr.convert.degradation import Surroundings
 from firstword.asr.convert.excerpts import PRELUDE_SAMPLES, Excerpts
 from firstword.asr.convert.families import open_checkpoint
+from firstword.asr.convert.merging import converted_network
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.convert.run import convert
-from firstword.asr.convert.stored_adapters import converted_network, read_adapters
 from firstword.asr.convert.task import ConversionTask
 from firstword.asr.export import lowering
 from firstword.asr.export.bundle import write_bundle
@@ -28,6 +28,7 @@ from firstword.asr.models.parakeet import StreamingParakeet
 from firstword.asr.recipe_files import load_asr_recipe, load_recipe
 from firstword.asr.student.sherpa import export_sherpa
 from firstword.export.parity import probe_audio
+from firstword.runtime.building.adapters_file import read_adapters
 from firstword.runtime.bundle import ADAPTERS, read_manifest
 from firstword.training.loop import Trainer
 
@@ -49,7 +50,7 @@ def task_of(job, parakeet):
 
 def network_of(conversion, parakeet):
     adapters = read_adapters(conversion[0] / "model" / ADAPTERS)
-    return converted_network(open_checkpoint(str(parakeet)).network, Chunking(2, 8, 2), 4, adapters)
+    return converted_network(open_checkpoint(str(parakeet)).network, Chunking(2, 8, 2), adapters)
 
 
 def test_one_command_converts_from_audio_alone_and_a_second_changes_nothing(conversion, parakeet):

@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+import safetensors.numpy
 import soundfile
 import torch
 from helpers import finals, noise, play, run_firstword, text_of, words_of
@@ -17,16 +19,19 @@ from serving import WAIT_S, as_heard, pcm, pieces, results, running
 
 import firstword
 from firstword import FirstwordError, Partial
-from firstword.asr.convert.adapters import Unmerged
 from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.manifest import describe
-from firstword.asr.convert.stored_adapters import converted_network
+from firstword.asr.convert.merging import Unmerged, arrays_of, converted_network
+from firstword.asr.convert.template import write_template
 from firstword.asr.export.bundle import write_bundle
 from firstword.asr.export.offline import check_offline
 from firstword.asr.models.attention import Chunking
 from firstword.asr.recipe_files import load_asr_recipe
 from firstword.export.parity import probe_audio
 from firstword.runtime.asr.text import Speller
+from firstword.runtime.building.adapters_file import read_adapters, write_adapters
+from firstword.runtime.building.template import BaseWeights, build
+from firstword.runtime.bundle import ADAPTERS, CURVES, PACKED
 
 AUDIO = probe_audio(1, 5 * 16000)[0]
 STORED = Path(__file__).parents[2] / "stored/0.4.0"
@@ -39,9 +44,12 @@ def exported(request, tmp_path_factory):
     save_parakeet(base := tmp_path_factory.mktemp("lively"), head=request.param.upper(), lively=True)
     teacher, recipe = open_checkpoint(str(base)), load_asr_recipe("convert", MINIATURE)
     offline, chunking = teacher.network, recipe.chunking(teacher.network.config)
-    network = converted_network(offline, chunking, 4, adapted(base, chunking).state_dict())
+    folder, student = tmp_path_factory.mktemp("two-pass"), adapted(base, chunking)
+    write_adapters(folder / ADAPTERS, arrays_of(student), dict(student.named_parameters()))
+    (folder / CURVES).write_text("{}")
+    network = converted_network(offline, chunking, read_adapters(folder / ADAPTERS))
     manifest = describe(network, teacher, recipe, {})
-    write_bundle(folder := tmp_path_factory.mktemp("two-pass"), network, manifest, float32=False, offline=offline)
+    write_bundle(folder, network, manifest, float32=False, offline=offline)
     return folder, open_checkpoint(str(base)), base
 
 
@@ -158,10 +166,33 @@ def test_an_export_whose_offline_pass_differs_fails(exported, model):
 def test_merging_leaves_the_offline_network_its_outputs_and_no_matrices_of_its_own(tdt):
     teacher, chunking = open_checkpoint(str(tdt)), Chunking(2, 8, 2)
     before = teacher.path(AUDIO)
-    network = converted_network(teacher.network, chunking, 4, adapted(tdt, chunking).state_dict())
+    network = converted_network(teacher.network, chunking, arrays_of(adapted(tdt, chunking)))
     torch.testing.assert_close(teacher.path(AUDIO), before, atol=1e-3, rtol=0)
     layer = teacher.network.encoder.blocks[1].after.expand
     assert isinstance(layer, Unmerged) and layer.shared is network.encoder.blocks[1].after.expand
+
+
+def test_numpy_builds_the_exports_weights_from_a_template_and_other_weights_fail_the_probe(exported, tmp_path):
+    folder, teacher, base = exported
+    named = BaseWeights(repo="", revision="", file="", bytes=0, sha256="")
+    write_template(folder, named, teacher.facts, template := tmp_path / "template")
+    for path in template.glob("*.onnx"):
+        held = [
+            each.name
+            for each in onnx.load(path, load_external_data=False).graph.initializer
+            if each.data_type == 1 and len(each.raw_data) > 4096
+        ]
+        assert all("filterbank" in name for name in held), path.name
+    (built := tmp_path / "built").mkdir()
+    build(template, base / "model.safetensors", built)
+    got, expected = (safetensors.numpy.load_file(each / PACKED) for each in (built, folder))
+    assert got.keys() == expected.keys()
+    for name, tensor in expected.items():
+        np.testing.assert_allclose(got[name], tensor, rtol=0, atol=1e-4 * name.endswith(".table"), err_msg=name)
+
+    save_parakeet(other := tmp_path / "other", seed=1, head="TDT" if teacher.network.transducer else "CTC", lively=True)
+    with pytest.raises(firstword.FirstwordError, match="text for a known recording"):
+        build(template, other / "model.safetensors", built)
 
 
 @one_family

@@ -18,13 +18,14 @@ import firstword
 from firstword import FirstwordError, Partial
 from firstword.asr.convert.excerpts import PRELUDE_SAMPLES, Excerpts, Piece
 from firstword.asr.convert.families import open_checkpoint
+from firstword.asr.convert.merging import converted_network
 from firstword.asr.convert.run import convert
-from firstword.asr.convert.stored_adapters import converted_network, read_adapters
 from firstword.asr.export.transducer import check_transducer
 from firstword.asr.models.attention import Chunking
 from firstword.asr.models.transducer import Path
 from firstword.export.parity import probe_audio
 from firstword.runtime.asr.text import Speller
+from firstword.runtime.building.adapters_file import read_adapters
 from firstword.runtime.bundle import ADAPTERS
 from firstword.training.loop import Trainer
 
@@ -36,7 +37,7 @@ AUDIO = probe_audio(1, 40 * 2560)[0]
 @pytest.fixture(scope="module")
 def network(tdt_conversion, tdt):
     adapters = read_adapters(tdt_conversion[0] / "model" / ADAPTERS)
-    return converted_network(open_checkpoint(str(tdt)).network, Chunking(2, 8, 4, True), 4, adapters)
+    return converted_network(open_checkpoint(str(tdt)).network, Chunking(2, 8, 4, True), adapters)
 
 
 @pytest.fixture(scope="module", params=[True, False], ids=["compiled", "onnx"])

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from parakeets import adapted, masked, save_parakeet, streaming
 
-from firstword.asr.convert.adapters import adapt, merge
+from firstword.asr.convert.adapters import adapt
 from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.models.attention import Chunking
 from firstword.asr.models.parakeet import StreamingParakeet
@@ -100,7 +100,7 @@ def test_audio_past_the_lookahead_changes_nothing_and_audio_within_it_does(parak
 def test_merging_keeps_the_output_and_leaves_the_checkpoint_on_disk_alone(parakeet, rank):
     stored, network = (parakeet / "model.safetensors").read_bytes(), adapted(parakeet, CHUNKINGS[0], rank)
     before = masked(network, noise(16000))
-    merge(network)
+    network = streaming(parakeet, CHUNKINGS[0], rank)
     torch.testing.assert_close(masked(network, noise(16000)), before, atol=1e-4, rtol=0)
     assert set(network.state_dict()) <= set(StreamingParakeet(network.config, network.chunking).state_dict())
     assert (parakeet / "model.safetensors").read_bytes() == stored

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from firstword.asr.convert.adapters import FrozenLinear, layers_of
-from firstword.export.rounding import in_whole_groups, rounded_by_group
+from firstword.export.rounding import in_whole_groups
+from firstword.runtime.building.rounding import rounded_by_group
 from firstword.runtime.engines.compiled.linear import CompiledLinear
 from firstword.runtime.packed import WeightBits
 
@@ -20,8 +21,7 @@ class _Matrix:
     """An (outputs, inputs) matrix, rounded."""
 
     def __init__(self, weight: Tensor, bits: WeightBits) -> None:
-        integers, scales = rounded_by_group(weight.float(), bits)
-        self._layer = CompiledLinear(integers.numpy(), scales.numpy(), bits)
+        self._layer = CompiledLinear(*rounded_by_group(weight.detach().float().contiguous().numpy(), bits), bits)
         self._outputs = len(weight)
 
     def __call__(self, frames: Tensor) -> Tensor:

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from firstword.asr.convert.degradation import Surroundings
 from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.families.parakeet import ParakeetTeacher
 from firstword.asr.convert.manifest import describe
+from firstword.asr.convert.merging import arrays_of, converted_network
 from firstword.asr.convert.recipe import ConvertRecipe
-from firstword.asr.convert.stored_adapters import converted_network, read_adapters, save_adapters
 from firstword.asr.convert.task import ConversionTask
 from firstword.asr.evaluation.report import write_report
 from firstword.asr.evaluation.results import Results, evaluate
@@ -35,7 +34,9 @@ from firstword.loading import source_folder
 from firstword.progress import note
 from firstword.runtime import bundle
 from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.building.adapters_file import read_adapters, write_adapters
 from firstword.runtime.errors import FirstwordError
+from firstword.runtime.samples import Floats
 from firstword.training import processes
 from firstword.training.checkpoints import RunProgress
 from firstword.training.loop import Trainer
@@ -137,28 +138,28 @@ def _train(
     return task.student, Trainer("student", task, recipe.train, recipe.seed, job.out, latest=True).run()
 
 
-def _store_state(student: StreamingParakeet, recipe: ConvertRecipe, stage: Path) -> dict[str, Tensor]:
+def _store_state(student: StreamingParakeet, recipe: ConvertRecipe, stage: Path) -> dict[str, Floats]:
     """The trained state to export. Low-rank adapters are also saved in `stage`.
 
     Low-rank adapters come back as they were stored, so that their file gives this same bundle again.
     """
     if recipe.rank is None:
-        return student.state_dict()
-    save_adapters(student, stage / bundle.ADAPTERS)
+        return arrays_of(student)
+    write_adapters(stage / bundle.ADAPTERS, arrays_of(student), dict(student.named_parameters()))
     return read_adapters(stage / bundle.ADAPTERS)
 
 
 def _export(
     job: AsrJob[ConvertRecipe],
     base: ParakeetTeacher,
-    state: dict[str, Tensor],
+    state: dict[str, Floats],
     position: RunProgress,
     stage: Path,
 ) -> None:
     """Write the bundle into `stage`. `base` is a fresh float32 copy of the teacher, and becomes the student."""
     note("merging the adapters, exporting, and checking the export against PyTorch")
     recipe = job.recipe
-    network = converted_network(base.network, recipe.chunking(base.network.config), recipe.rank, state)
+    network = converted_network(base.network, recipe.chunking(base.network.config), state)
     made: dict[str, Any] = how_made(base, job.settings, position.hardware, training_hours=job.hours)
     manifest = describe(network, base, recipe, made)
     write_bundle(

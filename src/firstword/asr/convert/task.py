@@ -24,7 +24,7 @@ from firstword.data.utterance import Utterance
 from firstword.export.rounding import default_weight_bits
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.errors import FirstwordError
-from firstword.runtime.samples import SAMPLE_RATE, Samples
+from firstword.runtime.samples import SAMPLE_RATE, Floats, Samples
 from firstword.training import processes
 from firstword.training.fingerprint import fingerprint
 from firstword.training.loop import WHOLE, Share
@@ -42,7 +42,7 @@ class ConversionTask:
         valid: Sequence[Utterance],
         teacher: ParakeetTeacher,
         around: Surroundings,
-        start: dict[str, Tensor] | None = None,
+        start: dict[str, Floats] | None = None,
     ) -> None:
         """The student shares the matrices of the teacher, which may be rounded here.
 
@@ -70,7 +70,7 @@ class ConversionTask:
         if start is None:
             self._fit_norm()
         else:
-            self.student.load_state_dict(start)
+            self.student.load_state_dict({name: torch.from_numpy(array) for name, array in start.items()})
             self._seed.append(int(fingerprint(self.student, ""), 16))  # or it would hear that run's excerpts again
         self.objective: nn.Module = teacher.objective(self.student, recipe.distill)
         self._references = self._read_references()

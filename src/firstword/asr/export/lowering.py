@@ -15,11 +15,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from firstword.asr.export.transducer import rounded_transducer
 from firstword.asr.models.attention import Chunking, RelativePositions, lay_out
 from firstword.asr.models.conformer import Convolution, FrozenBatchNorm, WindowTaps
 from firstword.asr.models.frontend import HOP, WINDOW, Framing, Spectrum, Subsampling
 from firstword.asr.models.network import Network
-from firstword.asr.models.parakeet import EmphasisedSpectrum, StreamingParakeet
+from firstword.asr.models.parakeet import EmphasisedSpectrum, SeparableSubsampling, StreamingParakeet
 from firstword.depthwise import Depthwise
 from firstword.export.rounding import GroupProduct, in_whole_groups
 from firstword.runtime.packed import WeightBits
@@ -156,4 +157,17 @@ def lowered(network: Recogniser, chunking: Chunking, weight_bits: WeightBits | N
     for parent in [network, *(module for part in parts for module in part.modules())]:
         for name, layer in parent.named_children():
             setattr(parent, name, rewritten(parent, layer))
+    if isinstance(network, StreamingParakeet):
+        network.subsampling = with_matmuls(network.subsampling)
+        if weight_bits and network.transducer:
+            network.transducer = rounded_transducer(network.transducer)
     return network
+
+
+def with_matmuls(subsampling: SeparableSubsampling) -> SeparableSubsampling:
+    """A copy whose matrices are as its graph will have them, so that the graph can point into the packed file."""
+    rewritten = copy.deepcopy(subsampling)
+    for name, layer in subsampling.named_modules():
+        if isinstance(layer, nn.Linear):
+            rewritten.set_submodule(name, MatMulLinear(layer.weight, layer.bias))
+    return rewritten

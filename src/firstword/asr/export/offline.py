@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -11,16 +12,19 @@ from onnxscript import ir
 from torch import Tensor, nn
 from torch.export import Dim
 
-from firstword.asr.export.transducer import check_along, write_joint
+from firstword.asr.export.lowering import with_matmuls
+from firstword.asr.export.transducer import check_along, joint_graph, rounded_transducer
 from firstword.asr.models.attention import RelativePositions, lay_out
 from firstword.asr.models.parakeet import OfflineParakeet
-from firstword.export.parity import CONVERTED_SHARE, TOLERANCE, probe_speech, require_close
+from firstword.export.parity import CONVERTED_SHARE, TOLERANCE, require_close
 from firstword.export.rounding import GroupProduct
-from firstword.export.tracing import save_sharing, trace
+from firstword.export.tracing import trace
 from firstword.runtime import bundle
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.transducer import Transducer
+from firstword.runtime.building.probe import probe_speech
 from firstword.runtime.engines.base import Engine
+from firstword.runtime.networks import ParakeetConfig
 from firstword.runtime.packed import OFFLINE, Correction, FrontName, WeightBits
 
 LONGEST_MS = 23_040
@@ -46,7 +50,6 @@ class RoundedOffline(nn.Module):
     @torch.no_grad()
     def __init__(self, offline: OfflineParakeet, frames: int, weight_bits: WeightBits) -> None:
         super().__init__()
-        self._is_ctc = offline.transducer is None
         same = {id(parameter): parameter for parameter in offline.parameters()}
         self.encoder, self.head = copy.deepcopy((offline.encoder, offline.head), same)
         positions = lay_out(torch.zeros(1, frames, offline.config.encoder.width), None, None, None).positions
@@ -56,28 +59,30 @@ class RoundedOffline(nn.Module):
                     setattr(parent, name, _PositionTable(layer(positions)))
                 elif isinstance(layer, nn.Linear):
                     setattr(parent, name, GroupProduct(layer.weight, layer.bias, weight_bits))
+        self.subsampling = with_matmuls(offline.subsampling)
+        self.transducer = rounded_transducer(offline.transducer) if offline.transducer else None
 
     def forward(self, frames: Tensor) -> Tensor:
         output = self.head(self.encoder(frames)[0])
-        return output.log_softmax(-1) if self._is_ctc else output
+        return output if self.transducer else output.log_softmax(-1)
 
 
 def offline_tensors(rounded: RoundedOffline, offline: OfflineParakeet) -> dict[str, Tensor]:
-    """What the packed file gains: all but the shared matrices."""
-    own = {name: tensor for name, tensor in rounded.state_dict().items() if f".{Correction.SHARED}." not in name}
+    """What the packed file gains: all but the matrices and the predictor, which the streaming model has too."""
+    shared = f".{Correction.SHARED}.", ".predictor."
+    own = {name: tensor for name, tensor in rounded.state_dict().items() if not any(part in name for part in shared)}
     own[FrontName.MEL_WEIGHTS] = offline.filterbank.mel_weights
     return {OFFLINE + name: tensor for name, tensor in own.items()}
 
 
-def write_offline_graphs(folder: Path, rounded: RoundedOffline, offline: OfflineParakeet) -> None:
-    """Write the graphs, once the packed file has the `offline_tensors`."""
-    config, any_length = offline.config, ({1: Dim.DYNAMIC},)
-    front = trace(offline.subsampling, (torch.zeros(1, 99, config.mels),), ["features"], ["frames"], any_length)
-    ir.save(front, folder / bundle.OFFLINE_FRONT)
-    encoder = trace(rounded, (torch.zeros(1, 11, config.encoder.width),), ["frames"], ["output"], any_length)
-    save_sharing(encoder, folder / bundle.OFFLINE_ENCODER, folder / bundle.PACKED)
-    if offline.transducer:
-        write_joint(folder / bundle.OFFLINE_JOINT, offline.transducer, "int8")
+def offline_graphs(rounded: RoundedOffline, config: ParakeetConfig) -> Iterator[tuple[str, ir.Model]]:
+    """The second pass's graphs, by their files' names."""
+    features, frames = torch.zeros(1, 99, config.mels), torch.zeros(1, 11, config.encoder.width)
+    any_length = ({1: Dim.DYNAMIC},)
+    yield bundle.OFFLINE_FRONT, trace(rounded.subsampling, (features,), ["features"], ["frames"], any_length)
+    yield bundle.OFFLINE_ENCODER, trace(rounded, (frames,), ["frames"], ["output"], any_length)
+    if rounded.transducer:
+        yield bundle.OFFLINE_JOINT, joint_graph(rounded.transducer)
 
 
 @torch.no_grad()

@@ -9,11 +9,15 @@ from firstword.asr.models.network import Network
 from firstword.asr.models.parakeet import StreamingParakeet
 from firstword.runtime.packed import HEAD, FrontName, TensorPart
 
+_ONLY_GRAPHS_READ = "subsampling.", "transducer."
+
 
 def packed_tensors(step: Network | StreamingParakeet) -> dict[str, Tensor]:
     """The tensors to pack, by their stored names, of a network that was lowered to int8."""
     tensors = step.encoder.state_dict(prefix="encoder.") | step.head.state_dict(prefix=f"{HEAD}.")
-    return tensors | _front_tensors(step) if isinstance(step, Network) else tensors
+    if isinstance(step, Network):
+        return tensors | _front_tensors(step)
+    return tensors | {name: each for name, each in step.state_dict().items() if name.startswith(_ONLY_GRAPHS_READ)}
 
 
 def _front_tensors(network: Network) -> dict[str, Tensor]:

@@ -13,9 +13,10 @@ from firstword.asr.models.decoder import Decoder
 from firstword.asr.models.frontend import with_margins
 from firstword.asr.models.network import Network, Output
 from firstword.asr.models.parakeet import HeadOutput, OfflineParakeet, StreamingParakeet
-from firstword.export.parity import CONVERTED_SHARE, STEPS, TOLERANCE, probe_audio, probe_speech, require_close
+from firstword.export.parity import CONVERTED_SHARE, STEPS, TOLERANCE, probe_audio, require_close
 from firstword.runtime import bundle
 from firstword.runtime.asr.recognizer import open_engine
+from firstword.runtime.building.probe import probe_speech
 
 
 @torch.no_grad()

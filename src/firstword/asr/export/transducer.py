@@ -1,4 +1,4 @@
-"""Writes a transducer's predictor and joint network as graphs, and checks them against PyTorch."""
+"""The graphs of a transducer's predictor and joint network, and their check against PyTorch."""
 
 from __future__ import annotations
 
@@ -17,34 +17,28 @@ from firstword.export.tracing import trace
 from firstword.runtime import bundle
 from firstword.runtime.asr.transducer import Context, Request, Searching
 from firstword.runtime.asr.transducer import Transducer as TransducerGraphs
+from firstword.runtime.building.rounding import TRANSDUCER_BITS
 
 _PROBE_TOKENS = 12
 _BATCH = {0: Dim("batch")}
 
 
-def write_transducer(folder: Path, transducer: Transducer) -> None:
-    """Write both graphs, in each precision that `folder` has an encoder for."""
-    example = torch.zeros(3, dtype=torch.long), torch.zeros(3, *transducer.predictor.state_shape)
-    for precision in bundle.precisions(folder):
-        predictor = _in_precision(transducer.predictor, precision)
-        graph = trace(predictor, example, ["tokens", "state"], ["output", "after"], (_BATCH, _BATCH))
-        ir.save(graph, folder / bundle.PREDICTORS[precision])
-        write_joint(folder / bundle.JOINTS[precision], transducer, precision)
-
-
-def write_joint(path: Path, transducer: Transducer, precision: bundle.Precision) -> None:
-    example = (torch.zeros(3, transducer.config.width),)
-    ir.save(trace(_in_precision(transducer.joint, precision), example, ["sums"], ["log_probs"], (_BATCH,)), path)
-
-
-@torch.no_grad()
-def _in_precision(network: nn.Module, precision: bundle.Precision) -> nn.Module:
-    """In int8 the matrices have 8 bits, whatever the encoder's have: they are few, and choose every token."""
-    rounded = copy.deepcopy(network)
-    for name, layer in network.named_modules():
-        if precision == "int8" and isinstance(layer, nn.Linear):
-            rounded.set_submodule(name, GroupProduct(layer.weight, layer.bias, 8))
+def rounded_transducer(transducer: Transducer) -> Transducer:
+    """A copy whose predictor and joint network are in int8. It can only be traced."""
+    rounded = copy.deepcopy(transducer)
+    for name, layer in transducer.named_modules():
+        if isinstance(layer, nn.Linear):
+            rounded.set_submodule(name, GroupProduct(layer.weight, layer.bias, TRANSDUCER_BITS))
     return rounded
+
+
+def predictor_graph(transducer: Transducer) -> ir.Model:
+    example = torch.zeros(3, dtype=torch.long), torch.zeros(3, *transducer.predictor.state_shape)
+    return trace(transducer.predictor, example, ["tokens", "state"], ["output", "after"], (_BATCH, _BATCH))
+
+
+def joint_graph(transducer: Transducer) -> ir.Model:
+    return trace(transducer.joint, (torch.zeros(3, transducer.config.width),), ["sums"], ["log_probs"], (_BATCH,))
 
 
 def check_transducer(folder: Path, transducer: Transducer, frames: Tensor) -> None:

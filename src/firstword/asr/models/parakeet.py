@@ -13,7 +13,7 @@ from firstword.asr.models.conformer import BlockState, Conformer, EncoderState
 from firstword.asr.models.frontend import HOP, WINDOW
 from firstword.asr.models.running_norm import RunningNorm
 from firstword.asr.models.transducer import Transducer
-from firstword.depthwise import Depthwise
+from firstword.runtime.building.adapted import TAPS, for_windows
 from firstword.runtime.networks import ParakeetConfig
 
 FFT = 512
@@ -164,17 +164,15 @@ class StreamingParakeet(_Parakeet):
 
     @classmethod
     def of(cls, offline: OfflineParakeet, chunking: Chunking) -> StreamingParakeet:
-        """A streaming network that shares the weights of `offline`. Taps that reach past a window are dropped."""
+        """A streaming network that shares the weights of `offline`."""
         with torch.device("meta"):
             network = cls(offline.config, chunking)
         network.norm = RunningNorm(offline.config.mels)
         weights = offline.state_dict() | network.norm.state_dict(prefix="norm.")
-        window = chunking.window_frames
-        history = offline.config.encoder.history
-        for name, layer in offline.named_modules():
-            if isinstance(layer, Depthwise) and layer.bias is not None:
-                shifted = [F.pad(layer.weight, (place, window))[:, : history + window] for place in range(window)]
-                weights |= {f"{name}.weight": torch.stack(shifted, 2), f"{name}.bias": layer.bias.repeat(window, 1)}
+        for name, tensor in offline.state_dict().items():
+            if name.rpartition(".")[0].endswith(TAPS):
+                taps = for_windows(tensor.cpu().numpy(), chunking.window_frames)
+                weights[name] = torch.from_numpy(taps).to(tensor.device)
         network.load_state_dict({name: weights[name] for name in network.state_dict()}, assign=True)
         return network.requires_grad_(False)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from firstword.export.parity import STEPS, TOLERANCE, probe_audio, require_close
 from firstword.export.rounding import as_int8
-from firstword.export.tracing import save_sharing
+from firstword.export.tracing import places_in, save_sharing
 from firstword.kws.export.graph import SMOOTHING, spotter_graph
 from firstword.kws.models import logmel
 from firstword.kws.models.causal_cnn import PlainStudent, ResidualStudent, Student
@@ -60,7 +60,8 @@ def write_spotter(
     )
     folder.mkdir()
     write_packed(folder / bundle.PACKED, {name: each.numpy() for name, each in _packed_tensors(student).items()}, 8)
-    save_sharing(ir.from_proto(graph), folder / bundle.SPOTTER, folder / bundle.PACKED)
+    packed = folder / bundle.PACKED
+    save_sharing(ir.from_proto(graph), folder / bundle.SPOTTER, packed, places_in(packed))
     write_manifest(folder, manifest)
     write_checksums(folder)
     check_spotter(folder, student)

@@ -1,31 +1,49 @@
-"""Tells by loudness alone where a talker is likely still speaking, for when the live pass makes out no word."""
+"""The level of a stream's audio, frame by frame."""
 
 from __future__ import annotations
 
-from collections import deque
-
 import numpy as np
 
-from firstword.runtime.samples import Samples
+from firstword.runtime.samples import NO_SAMPLES, Floats, Samples
 
-_UNDER_TALKER_DB, _OVER_NOISE_DB = 12.0, 10.0
-_TALKER_PERCENTILE, _NOISE_PERCENTILE = 80, 10
+SILENCE_DB = -120.0
+_NOISE_PERCENTILE = 10
+
+
+def decibels(samples: Samples, frame_samples: int) -> Floats:
+    """The level of each whole frame, without any constant offset."""
+    frames = samples[: len(samples) // frame_samples * frame_samples].reshape(-1, frame_samples)
+    return 10 * np.log10(frames.var(1) + np.float32(10 ** (SILENCE_DB / 10)))
 
 
 class Loudness:
-    """The level of each of a stream's recent frames."""
+    """The levels of a stream's recent frames, in decibels, by each frame's number from the stream's start."""
 
-    def __init__(self, frames: int) -> None:
-        self._decibels: deque[float] = deque(maxlen=frames)
+    def __init__(self, frame_samples: int) -> None:
+        self._frame_samples = frame_samples
+        self._levels: list[float] = []
+        self._first = 0
+        self._unfinished = NO_SAMPLES
 
-    def add(self, frame: Samples) -> None:
-        self._decibels.append(10 * float(np.log10((frame.var() if len(frame) else 0) + 1e-12)))
+    def append(self, samples: Samples) -> None:
+        samples = np.concatenate([self._unfinished, samples])
+        levels = decibels(samples, self._frame_samples)
+        self._levels += levels.tolist()
+        self._unfinished = samples[len(levels) * self._frame_samples :].copy()
 
-    def like_speech(self, spoken: int) -> list[bool]:
-        """For each frame, the newest first: whether it stands out of the noise, nearly as the last `spoken` frames do.
+    def forget_before(self, frame: int) -> None:
+        count = min(max(frame - self._first, 0), len(self._levels))
+        del self._levels[:count]
+        self._first += count
 
-        So neither a steady noise counts, nor a talker in the background.
-        """
-        levels = np.array(self._decibels)[::-1]
-        talker, noise = np.percentile(levels[:spoken], _TALKER_PERCENTILE), np.percentile(levels, _NOISE_PERCENTILE)
-        return (levels > max(talker - _UNDER_TALKER_DB, noise + _OVER_NOISE_DB)).tolist()
+    def _between(self, first: int, last: int) -> list[float]:
+        return self._levels[max(first - self._first, 0) : max(last - self._first, 0)] or [SILENCE_DB]
+
+    def peak(self, first: int, last: int) -> float:
+        """The loudest of the frames from `first` up to `last`. Past the audio's end there is silence."""
+        return max(self._between(first, last))
+
+    def noise(self, first: int, last: int) -> float:
+        """The level that those frames fall to in their pauses."""
+        levels = sorted(self._between(first, last))
+        return levels[len(levels) * _NOISE_PERCENTILE // 100]

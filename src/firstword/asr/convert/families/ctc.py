@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from firstword.asr.convert.families.parakeet import ParakeetTeacher, linear
+from firstword.asr.convert.families.parakeet import ParakeetTeacher
 from firstword.asr.convert.objectives.ctc import CtcObjective
 from firstword.asr.convert.recipe import ConvertDistillSettings
 from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
@@ -21,10 +21,6 @@ class CtcTeacher(ParakeetTeacher):
 
     def _blank(self, config: Any) -> int:
         return int(config.pad_token_id)
-
-    def _head_weights(self, model: Any) -> dict[str, Tensor]:
-        order = self.tokenizer.order
-        return linear("head", model.ctc_head.weight.flatten(1)[order], model.ctc_head.bias[order])
 
     def log_probs(self, samples: Samples) -> Tensor:
         return self.frames(samples).cpu()

@@ -16,6 +16,7 @@ from firstword.asr.models.parakeet import FFT, OfflineParakeet, StreamingParakee
 from firstword.asr.teachers.pretrained import PretrainedTokenizer, load_pretrained
 from firstword.files import user_path
 from firstword.loading import is_hub_name
+from firstword.runtime.building.checkpoint import Checkpoint, CheckpointFacts
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.networks import EncoderConfig, ParakeetConfig, TransducerConfig
 from firstword.runtime.samples import SAMPLE_RATE, Samples
@@ -24,21 +25,6 @@ from firstword.training.fingerprint import fingerprint, unused_fields
 from firstword.training.precision import use_bfloat16
 
 OTHER_RECIPES = "to train a new student from it, use --recipe wav2vec2, parakeet or small"
-
-_LAYERS = {
-    "before.norm": "norm_feed_forward1",
-    "before.expand": "feed_forward1.linear1",
-    "before.output": "feed_forward1.linear2",
-    "attention_norm": "norm_self_att",
-    "attention.output": "self_attn.o_proj",
-    "convolution_norm": "norm_conv",
-    "convolution.expand": "conv.pointwise_conv1",
-    "convolution.output": "conv.pointwise_conv2",
-    "after.norm": "norm_feed_forward2",
-    "after.expand": "feed_forward2.linear1",
-    "after.output": "feed_forward2.linear2",
-    "norm": "norm_out",
-}
 
 
 class ParakeetTeacher(ABC):
@@ -60,8 +46,11 @@ class ParakeetTeacher(ABC):
         config = _translate_config(name, model.config, extractor, self._transducer_config(name, model.config))
         with torch.device("meta"):
             self.network = OfflineParakeet(config)
-        with torch.no_grad():
-            weights = _encoder_weights(model) | self._head_weights(model)
+        self.facts = CheckpointFacts(blank=self.tokenizer.order[0], input_scale=model.encoder.input_scale)
+        theirs = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+        shapes = {name: array.shape for name, array in theirs.items()}
+        ours = Checkpoint(theirs.__getitem__, shapes, config, self.facts).ours
+        weights = {name: torch.from_numpy(read()) for name, read in ours.items()}
         weights["filterbank.mel_weights"] = extractor.mel_filters.T[: FFT // 2].contiguous()
         self.network.load_state_dict(weights, assign=True)
         self.network.eval().requires_grad_(False)
@@ -76,10 +65,6 @@ class ParakeetTeacher(ABC):
 
     def _transducer_config(self, name: str, config: Any) -> TransducerConfig | None:
         return None
-
-    @abstractmethod
-    def _head_weights(self, model: Any) -> dict[str, Tensor]:
-        """The weights that follow the encoder, by our names and in our order of tokens."""
 
     @abstractmethod
     def log_probs(self, samples: Samples) -> Tensor:
@@ -132,14 +117,6 @@ def require(name: str, settings: list[tuple[str, Any, Any]]) -> None:
             raise FirstwordError(f"{name}: its {key} is {value}, and conversion needs {usual}; {OTHER_RECIPES}")
 
 
-def linear(name: str, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
-    """A layer's entries in a state dict. Ours always have a bias."""
-    return {
-        f"{name}.weight": weight.detach(),
-        f"{name}.bias": torch.zeros(len(weight)) if bias is None else bias.detach(),
-    }
-
-
 def _translate_config(name: str, config: Any, extractor: Any, transducer: TransducerConfig | None) -> ParakeetConfig:
     theirs = config.encoder_config
     require(
@@ -175,40 +152,3 @@ def _translate_config(name: str, config: Any, extractor: Any, transducer: Transd
         subsampling=theirs.subsampling_factor,
         transducer=transducer,
     )
-
-
-def _encoder_weights(model: Any) -> dict[str, Tensor]:
-    """The encoder's weights by our names. All but the few that are rearranged share their memory with `model`."""
-    weights: dict[str, Tensor] = {}
-
-    def put(name: str, weight: Tensor, bias: Tensor | None) -> None:
-        weights.update(linear(name, weight, bias))
-
-    subsampling = model.encoder.subsampling
-    scale = model.encoder.input_scale
-    first, *later = (layer for layer in subsampling.layers if isinstance(layer, torch.nn.Conv2d))
-    put("subsampling.first", first.weight, first.bias)
-    for index, (depthwise, pointwise) in enumerate(zip(later[::2], later[1::2], strict=True)):
-        put(f"subsampling.depthwise.{index}", depthwise.weight, depthwise.bias)
-        put(f"subsampling.pointwise.{index}", pointwise.weight.flatten(1), pointwise.bias)
-    channels_last = subsampling.linear.weight.unflatten(1, (first.out_channels, -1)).transpose(1, 2).flatten(1)
-    put("subsampling.project", channels_last * scale, subsampling.linear.bias * scale)
-
-    for index, layer in enumerate(model.encoder.layers):
-        block = f"encoder.blocks.{index}"
-        attention = layer.self_attn
-        norm = layer.conv.norm
-        for ours, theirs in _LAYERS.items():
-            part = layer.get_submodule(theirs)
-            put(f"{block}.{ours}", part.weight.flatten(1) if part.weight.ndim == 3 else part.weight, part.bias)
-        parts = attention.q_proj, attention.k_proj, attention.v_proj
-        biases = None if parts[0].bias is None else torch.cat([part.bias for part in parts])
-        put(f"{block}.attention.query_key_value", torch.cat([part.weight for part in parts]), biases)
-        weights[f"{block}.attention.positions.project.weight"] = attention.relative_k_proj.weight.detach()
-        weights[f"{block}.attention.content_bias"] = attention.bias_u[:, None]
-        weights[f"{block}.attention.positions.bias"] = attention.bias_v[:, None]
-        gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-        kernel, bias = layer.conv.depthwise_conv.weight.flatten(1), layer.conv.depthwise_conv.bias
-        shift = -norm.running_mean if bias is None else bias - norm.running_mean
-        put(f"{block}.convolution.depthwise", kernel * gain[:, None], shift * gain + norm.bias)
-    return weights

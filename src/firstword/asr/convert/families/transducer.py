@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from firstword.asr.convert.families.parakeet import ParakeetTeacher, linear, require
+from firstword.asr.convert.families.parakeet import ParakeetTeacher, require
 from firstword.asr.convert.objectives.transducer import TransducerObjective
 from firstword.asr.convert.recipe import ConvertDistillSettings
 from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
@@ -42,21 +42,6 @@ class RnntTeacher(ParakeetTeacher):
             durations=list(getattr(config, "durations", ())),
             max_tokens_per_frame=config.max_symbols_per_step,
         )
-
-    def _head_weights(self, model: Any) -> dict[str, Tensor]:
-        order, decoder, joint = self.tokenizer.order, model.decoder, model.joint.head
-        weights = {
-            **linear("head", model.encoder_projector.weight, model.encoder_projector.bias),
-            "transducer.predictor.embedding.weight": decoder.embedding.weight[order],
-            **linear("transducer.predictor.project", decoder.decoder_projector.weight, decoder.decoder_projector.bias),
-            **linear("transducer.joint.tokens", joint.weight[order], joint.bias[order]),
-        }
-        for layer, (inputs, hidden, input_bias, hidden_bias) in enumerate(decoder.lstm.all_weights):
-            gates = torch.cat([inputs, hidden], 1)
-            weights |= linear(f"transducer.predictor.gates.{layer}", gates, input_bias + hidden_bias)
-        if len(joint.weight) > len(order):
-            weights |= linear("transducer.durations", joint.weight[len(order) :], joint.bias[len(order) :])
-        return weights
 
     def path(self, samples: Samples) -> Path:
         """The greedy path through one whole clip."""
