@@ -11,7 +11,8 @@ from firstword import FirstwordError
 from firstword.runtime.asr.hotwords import Alphabet, Hotwords, Match
 from firstword.runtime.asr.search import Greedy, PrefixBeam
 from firstword.runtime.asr.text import Speller, append_word, join_words
-from firstword.runtime.asr.transcript import Pace, Transcript
+from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.turn import Pace
 
 TOKENS = ["<blk>", "<unk>", "▁", "▁k", "▁c", "at", "a", "t", "s", "'", "▁to", "你", "好", "号"]
 

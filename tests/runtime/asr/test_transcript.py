@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from firstword import Final, Partial, Word
 from firstword.runtime.asr.search import Greedy, PrefixBeam
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.asr.transcript import Pace, Transcript
+from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.turn import Pace
 from firstword.runtime.deferred import resolved
 
 searches = pytest.mark.parametrize("search", [Greedy, lambda: PrefixBeam(4)], ids=["greedy", "beam"])

@@ -15,9 +15,10 @@ from firstword import Partial
 from firstword.runtime.asr.hotwords import Alphabet, Hotwords
 from firstword.runtime.asr.streams import TransducerStream
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.asr.transcript import Pace, Transcript
+from firstword.runtime.asr.transcript import Transcript
 from firstword.runtime.asr.transducer import Context
 from firstword.runtime.asr.transducer_search import Lattice, TransducerBeam, TransducerGreedy
+from firstword.runtime.asr.turn import Pace
 
 TOKENS = ["<blk>", "▁c", "▁k", "at", "."]
 searches = pytest.mark.parametrize("beam", [1, 4])

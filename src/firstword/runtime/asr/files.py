@@ -14,7 +14,7 @@ from typing import NamedTuple
 from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.search_options import SearchOptions
-from firstword.runtime.asr.transcript import Pace
+from firstword.runtime.asr.turn import Pace
 from firstword.runtime.asr.words import final_of
 from firstword.runtime.events import Final, Word
 from firstword.runtime.samples import SAMPLE_RATE, Block, Resampler, Samples, check_rate, to_float

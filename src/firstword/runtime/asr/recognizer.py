@@ -16,6 +16,7 @@ from firstword.runtime import bundle
 from firstword.runtime.asr.files import transcribe_offline
 from firstword.runtime.asr.hotwords import BOOST, Alphabet, Hotwords
 from firstword.runtime.asr.languages import Language, language_code
+from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.rescoring import Rescorer
 from firstword.runtime.asr.search import Search
@@ -23,8 +24,9 @@ from firstword.runtime.asr.search_options import SearchOptions
 from firstword.runtime.asr.second_pass import TwoPassTranscript
 from firstword.runtime.asr.streams import CtcStream, RecognizerStream, TransducerStream
 from firstword.runtime.asr.text import Speller
-from firstword.runtime.asr.transcript import Pace, Transcript
+from firstword.runtime.asr.transcript import Transcript
 from firstword.runtime.asr.transducer import Transducer
+from firstword.runtime.asr.turn import SAFE_PAUSE_S, Pace
 from firstword.runtime.bundle import MAX_BEAM, MAX_UTTERANCE_S
 from firstword.runtime.checksums import check_files
 from firstword.runtime.engines.base import Engine
@@ -100,20 +102,25 @@ class Recognizer(Model[Event]):
             rescore: let the attention decoder choose each Final from the beam.
             hotwords: words or phrases for the beam search to favour, or what `hotwords` made of them.
             boost: what each of their letters adds to a log-probability.
-            endpoint_s: the silence that ends an utterance.
+            endpoint_s: the silence that ends an utterance. If not given, less does after a finished sentence.
             max_utterance_s: the length at which an utterance is ended between two words, silence or not.
             count_flush: let times run on into the silence that `finish` appends, as they would have on a live
                 microphone. For measuring delay; otherwise no time passes the end of the audio.
         """
         options, pace = self._checked(language, plain, beam, rescore, hotwords, boost, endpoint_s, max_utterance_s)
         manifest = self.manifest
+        if is_converted := isinstance(manifest, bundle.ConvertedManifest):  # its tokens lag, which noise would hide
+            pace = pace._replace(
+                endpoint_s=max(pace.endpoint_s, SAFE_PAUSE_S),
+                sentence_endpoint_s=max(pace.sentence_endpoint_s, SAFE_PAUSE_S),
+            )
 
         def transcript_of(search: Search) -> Transcript:
             if second_pass and manifest.has_second_pass:
-                return TwoPassTranscript(
-                    search, pace, options, self.offline, self.threads, manifest.front_end.right_samples
-                )
-            return Transcript(options.speller, search, self._rescorer if rescore else None, pace)
+                return TwoPassTranscript(search, pace, options, self.offline, self.threads)
+            listens = is_converted or pace.endpoint_s < SAFE_PAUSE_S  # beside a small student's step, it is not free
+            loudness = Loudness(round(pace.frame_s * SAMPLE_RATE)) if listens else None
+            return Transcript(options.speller, search, self._rescorer if rescore else None, pace, loudness)
 
         if self.transducer is None:
             ctc = options.ctc_search()
@@ -173,6 +180,7 @@ class Recognizer(Model[Event]):
         prepared = self._prepare_hotwords(hotwords, boost)
         needs_beam = rescore or bool(prepared)
         beam = (defaults.beam if needs_beam else 1) if beam is None else beam
+        sentence_endpoint_s = defaults.sentence_endpoint_s if endpoint_s is None else endpoint_s
         endpoint_s = defaults.endpoint_s if endpoint_s is None else endpoint_s
         max_utterance_s = defaults.max_utterance_s if max_utterance_s is None else max_utterance_s
         least_beam = 2 if needs_beam else 1
@@ -186,7 +194,14 @@ class Recognizer(Model[Event]):
         timing, speller = self.manifest.timing, self._plain_speller if plain else self._speller
         return (
             SearchOptions(speller, beam, prepared or None, None if language is None else self._language(language)),
-            Pace(timing.frame_ms / 1000, endpoint_s, max_utterance_s, timing.lookahead_frames * timing.revises),
+            Pace(
+                timing.frame_ms / 1000,
+                endpoint_s,
+                max_utterance_s,
+                timing.lookahead_frames * timing.revises,
+                timing.lookahead_frames,
+                sentence_endpoint_s,
+            ),
         )
 
     def _language(self, language: str) -> Language:

@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
 from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.search import Search
 from firstword.runtime.asr.search_options import SearchOptions
-from firstword.runtime.asr.transcript import Pace, Transcript
+from firstword.runtime.asr.transcript import Transcript
+from firstword.runtime.asr.turn import SAFE_PAUSE_S, Pace
 from firstword.runtime.asr.words import final_of, letters_of
 from firstword.runtime.deferred import Deferred, Job
 from firstword.runtime.events import Event, Word
-from firstword.runtime.samples import SAMPLE_RATE, Floats
+from firstword.runtime.samples import SAMPLE_RATE, Floats, Samples
 
 _LONGEST_S = 15.0  # of speech between two cuts
 _LEAD = int(1.5 * SAMPLE_RATE)  # heard before the live pass's first token, which is late, and may have missed a word
-_PAUSE_S = 0.5
-"""Without a token for so long, an utterance is likely over. No endpoint is shorter: the live pass lags, so the
-next word may have begun, and the clip would halve it."""
+_HEAD_START_S, _LATEST_START_S = 0.32, 0.72
+"""The pass starts so long before the endpoint, or so far into the pause. Any sooner, it would too often be in vain."""
 _LONGEST_LEAD = 6 * SAMPLE_RATE  # where what came before that token sounds like the same talker
-_LONGEST_DEAF_S = 3.0  # for which such a sound, with no token, holds an utterance open
-_TOKEN_LAG_S = 0.5
 _SAME_WORD_S = 0.6
 _LEAST_LIVE_WORDS = 3
+
+
+class _Pause(NamedTuple):
+    """The pass over an utterance, for if this pause ends it."""
+
+    job: Job[list[Word]]
+    end: int
+    """The sample at which its clip ends."""
+    last_heard: int
+    """The frame after which the pause began."""
 
 
 class TwoPassTranscript(Transcript):
@@ -37,77 +44,67 @@ class TwoPassTranscript(Transcript):
     What that hears is fixed by the audio alone. Whether it starts during the pause or at the endpoint changes nothing.
     """
 
-    def __init__(
-        self, search: Search, pace: Pace, options: SearchOptions, offline: OfflineModel, threads: int, lookahead: int
-    ) -> None:
-        """`lookahead` is the samples past a frame that have come by the time it is searched."""
+    def __init__(self, search: Search, pace: Pace, options: SearchOptions, offline: OfflineModel, threads: int) -> None:
         self._longest = round(min(pace.max_utterance_s, _LONGEST_S) * SAMPLE_RATE)
-        longest_s = (self._longest + CONTEXT) / SAMPLE_RATE
-        pace = pace._replace(endpoint_s=max(pace.endpoint_s, _PAUSE_S), max_utterance_s=longest_s)
-        super().__init__(options.speller, search, None, pace)
-        self._options, self._offline, self._threads, self._lookahead = options, offline, threads, lookahead
         self._frame_samples = round(pace.frame_s * SAMPLE_RATE)
-        self._pause_frames = math.ceil(_PAUSE_S / pace.frame_s)
-        self._unsure_s = max(2 * _PAUSE_S - pace.endpoint_s, 0)
-        """How much of that pause may yet prove to hold the next utterance's start."""
+        pace = pace._replace(max_utterance_s=(self._longest + CONTEXT) / SAMPLE_RATE)
+        super().__init__(options.speller, search, None, pace, Loudness(self._frame_samples))
+        self._options, self._offline, self._threads = options, offline, threads
+        self._lookahead = pace.lookahead_frames * self._frame_samples
+        self._head_start, self._first_start, self._latest_start = map(
+            pace.frames, (_HEAD_START_S, SAFE_PAUSE_S, _LATEST_START_S)
+        )
         self.recording = Recording()
         self.keeps_up: Callable[[], bool] = lambda: False
         """Whether the stream is waiting for audio. If not, there is no pause to work in."""
-        self._loudness = Loudness(offline.longest_samples // self._frame_samples)
-        self._token_frame = 0
-        """That of the live pass's latest token."""
         self._joiner = Joiner()
         self._earliest = 0
         """The first sample that the next clip may hold."""
-        self._paused: tuple[Job[list[Word]], float] | None = None
-        """The pass over the utterance if this pause ends it, and the time up to which its words count."""
+        self._paused: _Pause | None = None
 
     def __del__(self) -> None:
         if self._paused:  # the stream was dropped in a pause
-            self._paused[0].cancel()
+            self._paused.job.cancel()
 
     @property
     def settled(self) -> str:
         """Nothing, as the offline model may change any word."""
         return ""
 
-    def advance(self, spoken: bool, now_s: float, encoded: Floats | None = None, show: bool = True) -> list[Event]:
-        """Speech that the live pass misses must still reach the offline model, so it counts as spoken too."""
-        self._loudness.add(self.recording.between(self._now, self._now + self._frame_samples))
-        if spoken:
-            self._token_frame = self.frames
-        elif (
-            self._first_token_frame is not None and (self.frames - self._token_frame) * self._frame_s < _LONGEST_DEAF_S
-        ):
-            spoken = self._like_speech(self.frames + 1)[0]
-        return super().advance(spoken, now_s, encoded, show)
-
-    def _like_speech(self, frames: int) -> list[bool]:
-        """As `Loudness.like_speech`, by this utterance's talker, once so many frames have been heard."""
-        assert self._first_token_frame is not None
-        return self._loudness.like_speech(frames - self._first_token_frame + round(_TOKEN_LAG_S / self._frame_s))
+    def hear(self, samples: Samples) -> None:
+        super().hear(samples)
+        self.recording.append(samples)
 
     def _start(self) -> int:
         """The utterance's first sample: before its first token, and before any speech that runs up to that."""
-        assert self._first_token_frame is not None
-        token = start = self._first_token_frame * self._frame_samples
-        for age, is_speech in enumerate(self._like_speech(self.frames), start=1):
-            if is_speech and start - _LEAD <= (at := self._now - age * self._frame_samples) < start:
-                start = at
+        turn, size = self._turn, self._frame_samples
+        assert turn.first_token is not None
+        token = start = turn.first_token * size
+        for frame in range(turn.first_token - 1, max(token - _LONGEST_LEAD, 0) // size - 1, -1):
+            if frame * size >= start - _LEAD and turn.like_speech(frame, frame + 1):
+                start = frame * size
         return max(min(token - _LEAD, start - _LEAD // 3), token - _LONGEST_LEAD, self._earliest)
 
-    def _note_frame(self, spoken: bool) -> None:
-        if self._first_token_frame is None and self.last_spoken(self._search.best) >= 0:
-            self._first_token_frame, self._blank_frames = self.frames - 1, 0  # a beam's word of which no frame was sure
-        if spoken and self._paused:
-            self._paused[0].cancel()
-            self._paused = None
-        if self._first_token_frame is None:
+    def advance(self, spoken: bool, now_s: float, encoded: Floats | None = None) -> None:
+        super().advance(spoken, now_s, encoded)
+        if self._turn.first_token is None and self.last_spoken(self._search.best) >= 0:
+            self._turn.add_token(self.frames - 1)  # a beam's word, of which no frame was sure
+        if self._turn.first_token is None:
             self.recording.forget_before(self._now - _LONGEST_LEAD - self._frame_samples)
-        elif self._blank_frames == self._pause_frames:
-            self._paused = self._job(self._now + self._lookahead), self._now / SAMPLE_RATE - self._unsure_s
+        if self._paused and self._paused.last_heard != self._turn.last_heard:
+            self._paused.job.cancel()
+            self._paused = None
+
+    def _note_pause(self, quiet: int, needed: int) -> None:
+        due = min(max(needed - self._head_start, self._first_start), self._latest_start)
+        if self._turn.first_token is not None and not self._paused and quiet >= due:
+            self._paused = self._pause()
             if self.keeps_up():
-                self._paused[0].start()
+                self._paused.job.start()
+
+    def _pause(self) -> _Pause:
+        end = self._now + self._lookahead
+        return _Pause(self._job(end), end, self._turn.last_heard)
 
     @property
     def _now(self) -> int:
@@ -118,27 +115,32 @@ class TwoPassTranscript(Transcript):
         clip = self.recording.between(start, min(end, start + self._offline.longest_samples))
         return Job(partial(self._offline.words, clip, start, self._options), self._threads)
 
-    def end(self) -> list[Any]:
-        if self._first_token_frame is None:
-            return super().end()
-        job, cut_s = self._paused or (self._job(self._now + self._lookahead), self._now / SAMPLE_RATE)
-        return self._defer(job, cut_s, CONTEXT // 4, self._close(len(self._search.best)))
+    def _end(self, kept_from: int) -> list[Any]:
+        turn, size = self._turn, self._frame_samples
+        if turn.first_token is None:
+            return super()._end(kept_from)
+        pause = self._paused or self._pause()
+        # The next word may have begun, and be halved by the clip, if the live pass cannot have written it yet.
+        cut = min(pause.end, (self.frames + self._revised_frames - turn.lag_frames) * size)
+        if kept_from < len(self._search.best):
+            cut = min(cut, (self._search.best[kept_from].frame - turn.lag_frames) * size)
+        cut = max(cut, (turn.last_heard + 2) * size)
+        return self._defer(pause.job, cut / SAMPLE_RATE, CONTEXT // 4, self._close(kept_from))
 
     def _force_end(self) -> list[Any]:
-        assert self._first_token_frame is not None
-        cut = self.recording.pause_before(self._first_token_frame * self._frame_samples, self._longest)
+        assert self._turn.first_token is not None
+        cut = self.recording.pause_before(self._turn.first_token * self._frame_samples, self._longest)
         job, best = self._job(cut + CONTEXT), self._search.best
         firsts = (first for _, first, _ in self._speller.words(token.id for token in best))
         kept_from = next((first for first in firsts if best[first].frame * self._frame_samples > cut), len(best))
         if self._paused:
-            self._paused[0].cancel()
+            self._paused.job.cancel()
         return self._defer(job, cut / SAMPLE_RATE, CONTEXT, self._close(kept_from))
 
     def _close(self, kept_from: int) -> list[Word]:
         """The live words before this token. The next utterance begins with the rest."""
-        best = self._search.best
-        live = self._words(best[:kept_from])
-        self._restart(best[kept_from:])
+        live = self._words(self._before(kept_from))
+        self._restart(self._search.best[kept_from:])
         return live
 
     def _defer(self, job: Job[list[Word]], cut_s: float, context: int, live: list[Word]) -> list[Any]:

@@ -28,9 +28,11 @@ class RecognizerStream(Stream[Event]):
     def __init__(self, model: Model[Event], manifest: AsrManifest, transcript: Transcript, count_flush: bool) -> None:
         super().__init__(model, manifest, count_flush)
         self._transcript = transcript
+        windows = self._windows
+        if transcript.needs_audio:
+            windows.on_audio = transcript.hear
         if isinstance(transcript, TwoPassTranscript):
-            windows = self._windows
-            windows.on_audio, transcript.keeps_up = transcript.recording.append, lambda: not windows.ready
+            transcript.keeps_up = lambda: not windows.ready
 
     @property
     def settled(self) -> str:
@@ -66,7 +68,8 @@ class CtcStream(RecognizerStream):
         events = []
         for frame, token in enumerate(likeliest):
             self._search.advance(transcript.frames, log_probs[frame], token)
-            events += transcript.advance(token != BLANK, now_s, encoded[frame])
+            transcript.advance(token != BLANK, now_s, encoded[frame])
+            events += transcript.events()
         return events
 
 
@@ -103,11 +106,10 @@ class TransducerStream(RecognizerStream):
         search, transcript, now_s = self._search, self._transcript, self._now_s
         first = transcript.frames
         search.lattice.open(first, frames)
-        events = []
         for frame in range(first, first + self._chunk_frames):
             before = transcript.last_spoken(search.best)
             yield from search.advance(frame)
-            events += transcript.advance(transcript.last_spoken(search.best) > before, now_s, show=False)
+            transcript.advance(transcript.last_spoken(search.best) > before, now_s)
         provisional, _ = yield from search.lattice.greedy(search.context, range(transcript.frames, first + len(frames)))
         search.lattice.close()
-        return events + transcript.show(provisional)
+        return transcript.events(provisional)

@@ -19,6 +19,7 @@ _SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PIECE = re.compile(f"{WORD_MARK}|[{UNSPACED}]|[^{WORD_MARK}{UNSPACED}]+")
 _MAYBE_PUNCTUATION = re.compile(r"(?!%|(?<=\w)['’]\w|(?<=\d)[.,:/]\d|(?<!\w)[-.]\d)[^\w\s]")
 _MARKS = re.compile(f"{WORD_MARK}?[.,!?:;…。，、！？：；]+")
+_SENTENCE_ENDS = ".!?。！？"
 is_special = re.compile("<.+>").fullmatch
 """A token such as `<unk>`, which spells nothing."""
 
@@ -61,6 +62,7 @@ class Speller:
             for token in tokens
         ]
         self.is_punctuation = list(map(is_punctuation, tokens))
+        self.ends_sentence = [is_punctuation(token) and token[-1] in _SENTENCE_ENDS for token in tokens]
 
     def words(self, ids: Iterable[int]) -> list[tuple[str, int, int]]:
         """Each word, with the positions in `ids` of its first and last token."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -13,24 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.rescoring import Rescorer
 from firstword.runtime.asr.search import Search, Tokens
 from firstword.runtime.asr.text import Speller, append_word, join_words
+from firstword.runtime.asr.turn import Pace, Turn
 from firstword.runtime.asr.words import final_of, last_spoken, letters_of, timed_words
 from firstword.runtime.deferred import Deferred, Job
 from firstword.runtime.events import Event, Partial, Word
+from firstword.runtime.samples import Samples
 
 _LEAD_S = 1.0  # the audio before an utterance's first token that the rescorer hears
-
-
-class Pace(NamedTuple):
-    """A stream's frame, and when its utterances end."""
-
-    frame_s: float
-    endpoint_s: float
-    max_utterance_s: float
-    revised_frames: int = 0
-    """A provisional word may move by so many, and still be the same word."""
 
 
 class _Spelled(NamedTuple):
@@ -47,60 +39,89 @@ class Transcript:
     An endpoint restarts the search only. The encoder keeps its state, so no word after it is cut off.
     """
 
-    def __init__(self, speller: Speller, search: Search, rescorer: Rescorer | None, pace: Pace) -> None:
+    def __init__(
+        self, speller: Speller, search: Search, rescorer: Rescorer | None, pace: Pace, loudness: Loudness | None = None
+    ) -> None:
+        """With `loudness`, the stream's audio must be given to `hear`."""
         self._speller = speller
         self._search = search
         self._rescorer = rescorer
+        self._turn = Turn(pace, loudness)
         self._frame_s = pace.frame_s
         self._revised_frames = pace.revised_frames
-        self._endpoint_frames, self._longest_frames, self._lead_frames = (
-            max(math.ceil(round(seconds / pace.frame_s, 6)), 1)
-            for seconds in (pace.endpoint_s, pace.max_utterance_s, _LEAD_S)
+        self._endpoint_frames, self._sentence_endpoint_frames, self._longest_frames, self._lead_frames = map(
+            pace.frames,
+            (pace.endpoint_s, min(pace.sentence_endpoint_s, pace.endpoint_s), pace.max_utterance_s, _LEAD_S),
         )
-        self._speech_ahead = False
-        """Whether provisional words are shown. No endpoint comes before they are confirmed or taken back."""
         self._encoded: deque[NDArray[np.float32]] = deque()
-        self.frames = 0
-        self._blank_frames = 0
-        self._first_token_frame: int | None = None
         self._shown: Tokens = ()
         self._shown_at: dict[tuple[str, int], tuple[float, int]] = {}
         """By a word's letters and last frame: when it was first shown, and its number in the utterance."""
         self._spelled: list[_Spelled] = []
         self._now_s = 0.0
 
-    def advance(
-        self, spoken: bool, now_s: float, encoded: NDArray[np.float32] | None = None, show: bool = True
-    ) -> list[Event]:
+    @property
+    def frames(self) -> int:
+        """How many the search has taken."""
+        return self._turn.frames
+
+    @property
+    def needs_audio(self) -> bool:
+        return self._turn.loudness is not None
+
+    def hear(self, samples: Samples) -> None:
+        """Take the stream's next 16 kHz samples, before the frames that they give."""
+        assert self._turn.loudness
+        self._turn.loudness.append(samples)
+
+    def advance(self, spoken: bool, now_s: float, encoded: NDArray[np.float32] | None = None) -> None:
         """Follow the search past one frame, for which `now_s` seconds of audio were needed.
 
-        `spoken` says whether it held a token of speech. Without `show`, no Partial comes until the caller asks.
+        `spoken` says whether it held a token of speech.
         """
-        self._blank_frames = 0 if spoken else self._blank_frames + 1
-        if self._first_token_frame is None and spoken:
-            self._first_token_frame = self.frames
-        self.frames += 1
+        self._turn.advance(spoken)
         self._now_s = now_s
-        utterance_frames = 0 if self._first_token_frame is None else self.frames - self._first_token_frame
         if self._rescorer is not None and encoded is not None:
             self._encoded.append(encoded.copy())  # a view would keep the whole batch alive
-            self._trim_encoded(utterance_frames + self._lead_frames)
+            self._trim_encoded(self._utterance_frames + self._lead_frames)
 
-        self._note_frame(spoken)
-        events = self.show() if show else []
-        if self._blank_frames >= self._endpoint_frames and not self._speech_ahead:
-            events += self.end()
-        elif utterance_frames >= self._longest_frames:
-            events += self._force_end() + (self.show() if show else [])
+    @property
+    def _utterance_frames(self) -> int:
+        first = self._turn.first_token
+        return 0 if first is None else self._turn.frames - first
+
+    def events(self, provisional: Tokens = ()) -> list[Event]:
+        """What the frames so far bring out, and any provisional tokens after them: a Partial, and an endpoint."""
+        events = self._show(provisional)
+        is_mark = self._speller.is_punctuation
+        quiet = self._turn.quiet_frames([token.frame for token in provisional if not is_mark[token.id]])
+        needed = self._endpoint_frames
+        if quiet and self._sentence_endpoint_frames < needed:
+            own = self._shown[: self._faint_from(self._shown)]
+            needed = self._sentence_endpoint_frames if own and self._speller.ends_sentence[own[-1].id] else needed
+        self._note_pause(quiet, needed)
+        if quiet >= needed:
+            events += self._end(self._faint_from(self._search.best)) + self._show()
+        elif self._utterance_frames >= self._longest_frames:
+            events += self._force_end() + self._show(provisional)
         return events
 
-    def _note_frame(self, spoken: bool) -> None:
-        """Called for each frame, before any endpoint that it brings."""
+    def _note_pause(self, quiet: int, needed: int) -> None:
+        """Called before any endpoint, with the frames for which the talker has been quiet, and those that end a turn."""
 
-    def show(self, provisional: Tokens = ()) -> list[Event]:
+    def _faint_from(self, tokens: Tokens) -> int:
+        """Where the words of someone in the background begin, if they end `tokens`. They open the next utterance."""
+        turn, start = self._turn, len(tokens)
+        if self.last_spoken(tokens) > turn.last_heard and turn.loudness:
+            for _, first, _ in reversed(self._speller.words(token.id for token in tokens)):
+                if tokens[first].frame <= turn.last_heard or not turn.is_faint(tokens[first].frame):
+                    break
+                start = first
+        return start
+
+    def _show(self, provisional: Tokens = ()) -> list[Event]:
         """Spell the best hypothesis and any provisional tokens after it, and give a Partial if the text has changed."""
         best = self._search.best + provisional if provisional else self._search.best
-        self._speech_ahead = bool(provisional) and self.last_spoken(provisional) >= 0
         before = self._partial
         if best is self._shown:
             return []
@@ -146,17 +167,27 @@ class Transcript:
         return join_words(word for word, _, _ in self._speller.words(column[0].id for column in shared)[:-1])
 
     def end(self) -> list[Any]:
-        """Close the utterance. Its Final is `Deferred` if it takes rescoring."""
+        """Close the utterance, as the audio has ended. Its Final may be `Deferred`."""
+        return self._end(len(self._search.best))
+
+    def _end(self, kept_from: int) -> list[Any]:
+        """Close the utterance before this token of the best hypothesis. Rescoring takes them all."""
         if self._can_rescore:
             ended, choose = copy.copy(self), self._choice()
             self._restart(())
             self._encoded.clear()
             return [Deferred(Job(lambda *_: choose(), 1), lambda tokens: ended._finals(ended._words(tokens)))]
-        events = self._finals(self._words(self._search.best))
-        self._restart(())
+        events = self._finals(self._words(self._before(kept_from)))
+        self._restart(self._search.best[kept_from:])
         if events:
             self._encoded.clear()
         return events
+
+    def _before(self, kept_from: int) -> Tokens:
+        """The best hypothesis up to this token; if that is all of it, with the provisional marks that end it."""
+        best = self._search.best
+        marks = takewhile(lambda token: self._speller.is_punctuation[token.id], self._shown[len(best) :])
+        return best[:kept_from] if kept_from < len(best) else (*best, *marks)
 
     def _force_end(self) -> list[Any]:
         """Close an utterance that is too long. That may fall inside a word, so its last word opens the next one."""
@@ -171,7 +202,7 @@ class Transcript:
 
     @property
     def _can_rescore(self) -> bool:
-        return bool(self._encoded) and self._first_token_frame is not None and len(self._search.hypotheses()) > 1
+        return bool(self._encoded) and self._turn.first_token is not None and len(self._search.hypotheses()) > 1
 
     def _choice(self) -> Callable[[], Tokens]:
         """The rescorer's choice among the hypotheses as they are now, to be made at any time."""
@@ -187,8 +218,7 @@ class Transcript:
     def _restart(self, kept: Tokens) -> None:
         self._search.restart(kept)
         self._shown_at = {key: time for key, time in self._shown_at.items() if kept and key[1] >= kept[0].frame}
-        self._first_token_frame = kept[0].frame if kept else None
-        self._blank_frames = 0
+        self._turn.restart(token.frame for token in kept)
         self._shown = ()
         self._spelled = []
 
