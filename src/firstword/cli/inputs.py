@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from typer import Exit
 
+from firstword.cli.options import refuse
 from firstword.cli.printing import print_error, printable
 from firstword.runtime.errors import FirstwordError
 
@@ -34,9 +36,12 @@ class Input(NamedTuple):
     """A file's name, with the folders between it and the one that was given."""
 
 
-def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> list[Input]:
+def open_inputs(
+    audio: list[str] | None, mic: bool, raw_rate: int | None, track: int | None, channel: int | None
+) -> list[Input]:
     """Turn a command's audio arguments into inputs. Nothing is read until an input's blocks are."""
-    from firstword.runtime.audio import read_file, read_stdin
+    from firstword.progress import note
+    from firstword.runtime.audio import Reading, read_file, read_stdin
     from firstword.runtime.microphone import read_microphone
 
     if mic == bool(audio):
@@ -44,19 +49,26 @@ def open_inputs(audio: list[str] | None, mic: bool, raw_rate: int | None) -> lis
     if raw_rate is not None and "-" not in (audio or []):
         raise FirstwordError("--raw-rate is for standard input: give - as the audio")
     if not audio:
+        refuse("the microphone", track=track, channel=channel)
         return [Input("microphone", True, "", _until_interrupted(read_microphone()))]
-    inputs = []
+    inputs, reading = [], Reading(track, channel, lambda message: note(printable(message)))
     for name in audio:
         if name == "-":
-            inputs.append(Input(name, True, "", _until_interrupted(read_stdin(raw_rate))))
+            inputs.append(Input(name, True, "", _until_interrupted(read_stdin(raw_rate, reading))))
         elif (folder := Path(name)).is_dir():
             for file in _audio_under(folder):
                 inputs.append(
-                    Input(str(file), False, f"{printable(str(file))}\t", read_file(file), file.relative_to(folder))
+                    Input(
+                        str(file),
+                        False,
+                        f"{printable(str(file))}\t",
+                        read_file(file, reading=reading),
+                        file.relative_to(folder),
+                    )
                 )
         else:
             prefix = f"{printable(name)}\t" if len(audio) > 1 else ""
-            inputs.append(Input(name, False, prefix, read_file(Path(name)), Path(Path(name).name)))
+            inputs.append(Input(name, False, prefix, read_file(Path(name), reading=reading), Path(Path(name).name)))
     return inputs
 
 
@@ -104,6 +116,7 @@ def _until_interrupted(blocks: Iterator[Block]) -> Iterator[Block]:
 
     def interrupt(*_: object) -> None:
         stop.set()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a read that is waiting starts again, and finds the end
         signal.signal(signal.SIGINT, previous)
 
     signal.signal(signal.SIGINT, interrupt)
@@ -113,7 +126,7 @@ def _until_interrupted(blocks: Iterator[Block]) -> Iterator[Block]:
             if stop.is_set():
                 return
     except FirstwordError:
-        if not stop.is_set():  # the signal breaks off a read that is waiting
+        if not stop.is_set():  # the audio may have been cut anywhere
             raise
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,6 +20,8 @@ Alignments = Annotated[Path | None, Option(metavar="CTM", help="Word times to me
 Audio = Annotated[list[str] | None, Argument(help="Audio or video files, folders of them, or - for standard input.")]
 Mic = Annotated[bool, Option("--mic", help="Listen to the microphone until Ctrl-C.")]
 RawRate = Annotated[int | None, Option(metavar="HZ", help="Standard input is headerless 16-bit mono PCM at this rate.")]
+Track = Annotated[int | None, Option(min=0, metavar="N", help="The sound track, from 0; else the file's default.")]
+Channel = Annotated[int | None, Option(min=0, metavar="N", help="One channel, from 0; else they are mixed.")]
 
 Language = Annotated[str | None, Option(metavar="CODE", help="Write in this language's letters alone: en, de, ...")]
 Plain = Annotated[bool, Option("--plain", help="Lower case, and no punctuation.")]
@@ -39,10 +40,6 @@ Noise = Annotated[list[Path] | None, Option(metavar="DIR", help="Recordings of n
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder, or this run's own to carry on after a stop.")]
 Steps = Annotated[int | None, Option(min=1, help="Steps for every model that is trained.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. May repeat.")]
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def refuse(kind: str, **options: object) -> None:

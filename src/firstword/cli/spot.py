@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from firstword.cli.inputs import Input, listen, open_inputs, played
-from firstword.cli.options import MODEL_HELP, Audio, Json, Mic, RawRate, Threads, Threshold
+from firstword.cli.options import MODEL_HELP, Audio, Channel, Json, Mic, RawRate, Threads, Threshold, Track
 from firstword.cli.printing import print_json, printable
 from firstword.loading import bundle_folder
 from firstword.runtime.events import Detection
@@ -20,6 +20,8 @@ def spot(
     audio: Audio = None,
     mic: Mic = False,
     raw_rate: RawRate = None,
+    track: Track = None,
+    channel: Channel = None,
     threshold: Threshold = None,
     threads: Threads = 1,
     as_json: Json = False,
@@ -27,7 +29,7 @@ def spot(
     """Find keywords in files, a pipe or the microphone. Each is printed as it fires: time, keyword and score."""
     from firstword.runtime.kws.spotter import Spotter
 
-    inputs = open_inputs(audio, mic, raw_rate)
+    inputs = open_inputs(audio, mic, raw_rate, track, channel)
     spotter = Spotter(bundle_folder(model), threads)
     listen(
         inputs,

@@ -16,6 +16,7 @@ from firstword.cli.options import (
     Audio,
     Beam,
     Boost,
+    Channel,
     Endpoint,
     HotwordFile,
     Hotwords,
@@ -27,13 +28,14 @@ from firstword.cli.options import (
     RawRate,
     Rescore,
     SecondPass,
-    count_cores,
+    Track,
 )
 from firstword.cli.printing import printable
 from firstword.cli.transcripts import Kind, output_path, print_events, still_to_write, write_transcript
 from firstword.files import read_lines
 from firstword.loading import bundle_folder, source_folder
 from firstword.progress import meter
+from firstword.runtime.cores import count_cores
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.events import Event
 
@@ -43,6 +45,8 @@ def transcribe(
     model: Annotated[str, Option("--model", "-m", help=MODEL_HELP)] = "en",
     mic: Mic = False,
     raw_rate: RawRate = None,
+    track: Track = None,
+    channel: Channel = None,
     kind: Annotated[Kind, Option("--format", case_sensitive=False, help="Text, or subtitles.")] = "txt",
     out: Annotated[Path | None, Option(metavar="DIR", help="Write a file for each input here.")] = None,
     live: Annotated[bool, Option("--live", help="Play files as a stream, and not to the offline model alone.")] = False,
@@ -80,7 +84,7 @@ def transcribe(
         else:
             print_events(source, events, kind, as_json)
 
-    inputs = open_inputs(audio, mic, raw_rate)
+    inputs = open_inputs(audio, mic, raw_rate, track, channel)
     if kind != "txt" and (as_json or (len(inputs) > 1 and not out)):
         raise FirstwordError(f"--format {kind} prints one input's subtitles: give one input or --out, and no --json")
     if out and not (inputs := still_to_write(inputs, partial(output_path, out=out, kind=kind, as_json=as_json))):

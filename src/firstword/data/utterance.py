@@ -5,10 +5,18 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from firstword.runtime.audio import Member, joined, read_file
+from firstword.progress import note
+from firstword.runtime.audio import Member, Reading, joined, read_file
 from firstword.runtime.samples import SAMPLE_RATE, Block, Samples, resample
+
+
+@lru_cache(10_000)
+def _say_once(message: str) -> None:
+    """Training reads a file again in every epoch."""
+    note(message, from_any_process=True)
 
 
 @dataclass(frozen=True)
@@ -32,8 +40,9 @@ class Utterance:
         return self.path.resolve(), self.start_s, self.member, self.channel
 
     def blocks(self) -> Iterator[Block]:
-        """Its audio a block at a time, each with its sample rate."""
-        return read_file(self.path, self.start_s, self.end_s, self.member, self.channel)
+        """Its audio a block at a time, each with its sample rate. With a transcript, none of it may be missing."""
+        reading = Reading(channel=self.channel, notify=_say_once if self.text is None else None)
+        return read_file(self.path, self.start_s, self.end_s, self.member, reading)
 
     def samples(self) -> Samples:
         """All its audio, at 16 kHz."""

@@ -50,12 +50,13 @@ class Job(Generic[T]):
 @cache
 def _pool(_pid: int, threads: int) -> ThreadPoolExecutor:
     """One for each process, as a forked one has none of its parent's threads."""
-    return ThreadPoolExecutor(threads, initializer=_give_way)
+    return ThreadPoolExecutor(threads, initializer=give_way, initargs=(_NICENESS,))
 
 
-def _give_way() -> None:
+def give_way(niceness: int) -> None:
+    """Lower the calling thread's priority."""
     if sys.platform == "linux":  # elsewhere, this would lower the whole process's priority
-        os.nice(_NICENESS)
+        os.nice(niceness)
 
 
 class Deferred(NamedTuple):

@@ -6,7 +6,8 @@ import math
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import chain, groupby, islice, pairwise
 from operator import itemgetter
 from typing import NamedTuple
@@ -30,12 +31,17 @@ class _Clip(NamedTuple):
 
 
 def transcribe_offline(
-    blocks: Iterable[Block], offline: OfflineModel, options: SearchOptions, pace: Pace, threads: int
+    blocks: Iterable[Block],
+    offline: OfflineModel,
+    options: SearchOptions,
+    pace: Pace,
+    threads: int,
+    pool: Executor | None = None,
 ) -> Iterator[Final]:
     """A Final for each stretch of speech, which ends at a pause of `pace.endpoint_s` or where the audio was cut."""
     longest = min(round(max(pace.max_utterance_s, _SHORTEST_S) * SAMPLE_RATE), offline.longest_samples - 2 * CONTEXT)
     joiner = Joiner()
-    for clip, heard in _hear_each(_clips(_at_16_khz(blocks), longest), offline, options, threads):
+    for clip, heard in _hear_each(_clips(_at_16_khz(blocks), longest), offline, options, threads, pool):
         words = joiner.new_words(heard, clip.cut_s)
         pauses = (at for at, (a, b) in enumerate(pairwise(words), start=1) if b.start - a.end >= pace.endpoint_s)
         for first, last in pairwise([0, *pauses, len(words)] if words else []):
@@ -63,23 +69,29 @@ def _clips(audio: Iterable[Samples], longest: int) -> Iterator[_Clip]:
 
 
 def _hear_each(
-    clips: Iterator[_Clip], offline: OfflineModel, options: SearchOptions, threads: int
+    clips: Iterator[_Clip], offline: OfflineModel, options: SearchOptions, threads: int, shared: Executor | None
 ) -> Iterator[tuple[_Clip, list[Word]]]:
-    """The clips in order, with their words. If they are fewer than the threads, those share each one."""
-    first = list(islice(clips, threads))
+    """The clips in order, with their words.
+
+    If they are fewer than the threads, those share each one. In a pool that is `shared`, few of them wait at a time.
+    """
+    first = [] if shared else list(islice(clips, threads))
+    each_gets, most_waiting = (1, threads) if shared else (threads // len(first), 2 * threads)
     unwanted = threading.Event()
+    running: deque[Future[tuple[_Clip, list[Word]]]] = deque()
 
     def hear(clip: _Clip) -> tuple[_Clip, list[Word]]:
-        return clip, offline.words(clip.samples, clip.start, options, threads // len(first), unwanted)
+        return clip, offline.words(clip.samples, clip.start, options, each_gets, unwanted)
 
-    with ThreadPoolExecutor(threads) as pool:
+    with nullcontext(shared) if shared else ThreadPoolExecutor(threads) as pool:
         try:
-            running: deque[Future[tuple[_Clip, list[Word]]]] = deque()
             for clip in chain(first, clips):
                 running.append(pool.submit(hear, clip))
-                if len(running) > 2 * threads or running[0].done():
+                if len(running) > most_waiting or running[0].done():
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
         finally:
             unwanted.set()
+            for future in running:
+                future.cancel()

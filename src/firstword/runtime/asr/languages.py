@@ -53,10 +53,14 @@ def language_code(language: str) -> str:
 
 
 def can_write(language: str, tokens: Sequence[str]) -> bool:
-    """Whether the language is one of `LETTERS`, and the vocabulary has most of the letters that set it apart."""
-    code = language_code(language)
-    own = set(_BEYOND_A_TO_Z.get(code) or LETTERS.get(code, ""))
-    return 2 * len(own & set().union(*map(_letters, tokens))) > len(own)
+    return language_code(language) in writable_languages(tokens)
+
+
+def writable_languages(tokens: Sequence[str]) -> list[str]:
+    """The languages of `LETTERS` for which a vocabulary has most of the letters that set them apart."""
+    written = set().union(*map(_letters, tokens))
+    own = {code: set(_BEYOND_A_TO_Z.get(code) or letters) for code, letters in LETTERS.items()}
+    return sorted(code for code, letters in own.items() if 2 * len(letters & written) > len(letters))
 
 
 def _letters(token: str) -> set[str]:

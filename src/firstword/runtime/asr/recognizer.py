@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -129,26 +130,41 @@ class Recognizer(Model[Event]):
         return TransducerStream(self, manifest, transcript_of(search), count_flush, search, self.transducer)
 
     def transcribe(
-        self, audio: str | PathLike[str] | ArrayLike, sample_rate: int | None = None, **options: Any
+        self,
+        audio: str | PathLike[str] | ArrayLike,
+        sample_rate: int | None = None,
+        *,
+        track: int | None = None,
+        channel: int | None = None,
+        **options: Any,
     ) -> list[Final]:
         """Transcribe a whole recording: a file, or mono samples at `sample_rate` (16 kHz if not given).
 
-        `options` are `stream`'s. With a second pass, the offline model alone hears it.
+        `options` are `stream`'s. With a second pass, the offline model alone hears it. `track` and `channel` choose
+        among a file's, from 0. Where a file is damaged, the rest is transcribed, and a warning is logged.
         """
         if not isinstance(audio, str | PathLike):
+            if (track, channel) != (None, None):
+                raise FirstwordError("track and channel are for a file; samples must be mono")
             rate = SAMPLE_RATE if sample_rate is None else check_rate(sample_rate)
             return list(self.transcribe_blocks([(to_float(audio), rate)], **options))
         if sample_rate is not None:
             raise FirstwordError("sample_rate is for samples; a file has its own")
-        from firstword.runtime.audio import read_file  # FFmpeg is not loaded for a program that only streams
+        from firstword.runtime.audio import Reading, read_file
 
-        return list(self.transcribe_blocks(read_file(Path(audio).expanduser()), **options))
+        blocks = read_file(Path(audio).expanduser(), reading=Reading(track, channel))
+        return list(self.transcribe_blocks(blocks, **options))
 
-    def transcribe_blocks(self, blocks: Iterable[Block], second_pass: bool = True, **options: Any) -> Iterator[Final]:
-        """As `transcribe`, from (samples, rate) blocks. Each Final comes as soon as it is known."""
+    def transcribe_blocks(
+        self, blocks: Iterable[Block], second_pass: bool = True, pool: Executor | None = None, **options: Any
+    ) -> Iterator[Final]:
+        """As `transcribe`, from (samples, rate) blocks. Each Final comes as soon as it is known.
+
+        Recordings that are given the same `pool` take turns on its threads, for the offline model.
+        """
         if second_pass and self.manifest.has_second_pass:
             options.pop("count_flush", None)  # nothing is flushed
-            return transcribe_offline(blocks, self.offline, *self._checked(**options), self.threads)
+            return transcribe_offline(blocks, self.offline, *self._checked(**options), self.threads, pool)
         events = self.stream(second_pass=False, **options).play(in_long_blocks(blocks))
         return (event for event in events if isinstance(event, Final))
 
@@ -161,6 +177,10 @@ class Recognizer(Model[Event]):
                 encoder = self.engine.offline_encoder(self.folder)
                 self._offline = OfflineModel(self.folder, self.manifest, encoder, self.transducer)
             return self._offline
+
+    def check_options(self, second_pass: bool = True, **options: Any) -> None:
+        """Refuse what `stream` would, without waiting for a step that is under way."""
+        self._checked(**options)
 
     def _checked(
         self,

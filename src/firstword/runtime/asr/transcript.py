@@ -107,7 +107,7 @@ class Transcript:
         return events
 
     def _note_pause(self, quiet: int, needed: int) -> None:
-        """Called before any endpoint, with the frames for which the talker has been quiet, and those that end a turn."""
+        """Called before any endpoint, with the frames that the talker has been quiet for, and those that end a turn."""
 
     def _faint_from(self, tokens: Tokens) -> int:
         """Where the words of someone in the background begin, if they end `tokens`. They open the next utterance."""

@@ -48,7 +48,8 @@ def _tensors(
     if part == TensorPart.INTEGERS:
         own_bits = TRANSDUCER_BITS if "transducer." in layer else bits
         integers, scales = rounded_by_group(sources[f"{layer}.weight"](), own_bits)
-        yield from {name: integers, f"{layer}.{TensorPart.SCALES}": scales}.items()
+        yield name, integers
+        yield f"{layer}.{TensorPart.SCALES}", scales
     elif part in ("taps", "matrix"):
         yield name, sources[f"{layer}.weight"]().T
     elif part == "table":
