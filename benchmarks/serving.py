@@ -1,33 +1,36 @@
 """`firstword serve` on one core, with real-time Vosk clients on another: delay and memory. For Linux.
 
-    python benchmarks/serving.py [--keep FOLDER] [--minutes 30] [--share 0.6 | --streams N]
+    python benchmarks/serving.py [--keep FOLDER] [--minutes 30] [--share 0.6 | --streams N] [--uploads] [--calls 2000]
 
 The model is speed.py's `u2pp`, and the clients number that share of the live streams that the engine alone runs. Each
 sends 40 ms at a time, at a moment of its own. Every second one hangs up and comes back about once a minute.
+With --calls, it then makes so many short ones, by each protocol in turn, to see that memory stays flat.
 Run it on an idle machine; or with --streams, on any, to check the memory alone.
 It exits with 1 if a target is missed.
 """
 
 import argparse
 import asyncio
+import base64
 import gc
 import json
 import math
 import os
 import random
-import re
-import subprocess
 import sys
 import tempfile
 import time
 from collections import deque
 from pathlib import Path
 
+import aiohttp
 import numpy as np
 import speed
+from server_process import Server, as_wav, keep_uploading, serving, upload
 from websockets.asyncio.client import connect
 
 MESSAGE_S, CALL_S, MOST_P99_MS, MOST_GROWTH = 0.04, 60, 100, 0.02
+COMMIT = '{"type": "input_audio_buffer.commit"}'
 PCM = (speed.SPEECH * 32767).astype("<i2").tobytes()
 
 
@@ -59,38 +62,56 @@ async def client(port: int, index: int, until: float, delays_ms: np.ndarray) -> 
         await call(port, min(left, random.uniform(0.5, 1.5) * CALL_S) if index % 2 else left, delays_ms)
 
 
-def resident_mb(pid: int) -> float:
-    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+async def short_calls(server: Server, count: int) -> list[float]:
+    """The server's memory after each tenth of them."""
+    pcm, memory = PCM[:16000], []
+    append = json.dumps({"type": "input_audio_buffer.append", "audio": base64.b64encode(pcm).decode()})
+    kinds = [("", [pcm, '{"eof" : 1}'], '"text"'), ("v1/realtime", [append, COMMIT], ".completed"), None]
+    async with aiohttp.ClientSession() as session:
+        for index in range(count):
+            if kind := kinds[index % 3]:
+                async with session.ws_connect(f"ws://127.0.0.1:{server.port}/{kind[0]}") as socket:
+                    for message in kind[1]:
+                        await (socket.send_str if isinstance(message, str) else socket.send_bytes)(message)
+                    while kind[2] not in await socket.receive_str():
+                        pass
+            else:
+                assert await upload(session, server, as_wav(pcm)) == 200
+            if (index + 1) % (count // 10) == 0:
+                memory.append(server.resident_mb)
+    return memory
 
 
-async def load(port: int, pid: int, count: int, seconds: float) -> tuple[np.ndarray, list[float]]:
+async def load(server: Server, count: int, seconds: float, uploads: bool) -> tuple[np.ndarray, list[float]]:
     """The delays, and the server's memory at each tenth of the time but the last."""
     delays_ms, until, memory = np.zeros(10_000, np.int64), time.perf_counter() + seconds, []
+    heard_s = []
+    uploading = asyncio.create_task(keep_uploading(server, PCM[: 32000 * 30], heard_s)) if uploads else None
     async with asyncio.TaskGroup() as group:
         for index in range(count):
-            group.create_task(client(port, index, until, delays_ms))
+            group.create_task(client(server.port, index, until, delays_ms))
         for _ in range(9):
             await asyncio.sleep(seconds / 10)
-            memory.append(resident_mb(pid))
+            memory.append(server.resident_mb)
+    if uploading:
+        assert uploading.cancel()
+        print(f"Uploads were heard at {sum(heard_s) / seconds:.1f} times real time")
     return delays_ms, memory
 
 
-def main(folder: Path, minutes: float, share: float, streams: int | None) -> bool:
+def main(folder: Path, minutes: float, share: float, streams: int | None, uploads: bool, calls: int) -> bool:
     random.seed(0)
     speed.build(folder)
     server_core, client_core, *_ = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {server_core})
     engine = None if streams else speed.measure({speed.OURS: speed.ours(folder / "model")})[speed.OURS].live
     count = streams or math.ceil(share * engine)
-    command = [Path(sys.executable).with_name("firstword"), "serve", "--model", folder / "model", "--vosk-port", "0"]
-    with subprocess.Popen([*command, "--max-streams", str(count), "--json"], stdout=subprocess.PIPE) as server:
-        try:
-            port, idle_mb = json.loads(server.stdout.readline())["vosk_port"], resident_mb(server.pid)
-            os.sched_setaffinity(0, {client_core})
-            gc.freeze()
-            delays_ms, memory = asyncio.run(load(port, server.pid, count, 60 * minutes))
-        finally:
-            server.terminate()
+    with serving(folder / "model", "--max-streams", count) as server:
+        idle_mb = server.resident_mb
+        os.sched_setaffinity(0, {client_core})
+        gc.freeze()
+        delays_ms, memory = asyncio.run(load(server, count, 60 * minutes, uploads))
+        after_calls = asyncio.run(short_calls(server, calls)) if calls else []
     p50, p99, worst = np.searchsorted(delays_ms.cumsum() / delays_ms.sum(), [0.5, 0.99, 1])
     print(
         f"{count} streams for {minutes:g} minutes"
@@ -99,7 +120,10 @@ def main(folder: Path, minutes: float, share: float, streams: int | None) -> boo
     print(f"From audio sent to reply: P50 {p50} ms, P99 {p99} ms, at most {worst} ms, of {delays_ms.sum():,} replies")
     print(f"Memory: {idle_mb:.0f} MB with no stream; then", *(f"{each:.0f}" for each in memory))
     print(f"That is {(max(memory) - idle_mb) / count:.2f} MB more for each stream")
-    return (bool(streams) or p99 < MOST_P99_MS) and memory[-1] <= (1 + MOST_GROWTH) * memory[1]
+    if calls:
+        print(f"Over {calls:,} calls:", *(f"{each:.0f}" for each in after_calls))
+    is_flat = all(each[-1] <= (1 + MOST_GROWTH) * each[1] for each in (memory, after_calls) if each)
+    return (bool(streams) or p99 < MOST_P99_MS) and is_flat
 
 
 if __name__ == "__main__":
@@ -108,6 +132,8 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--share", type=float, default=0.6)
     parser.add_argument("--streams", type=int)
-    arguments = parser.parse_args()
+    parser.add_argument("--uploads", action="store_true", help="keep uploading files beside the streams")
+    parser.add_argument("--calls", type=int, default=0)
+    arguments = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not main(arguments.keep or Path(scratch), arguments.minutes, arguments.share, arguments.streams))
+        sys.exit(not main(arguments.pop("keep") or Path(scratch), **arguments))

@@ -2,6 +2,7 @@
 
 import asyncio
 import http.client
+import io
 import json
 import queue
 import socket
@@ -10,6 +11,8 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
+import openai
+import soundfile
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.sync.client import connect
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
@@ -27,6 +30,11 @@ EOF = '{"eof" : 1}'
 
 def pcm(samples):
     return (np.clip(samples, -1, 1) * 32767).astype("<i2").tobytes()
+
+
+def wav(data, rate=16000):
+    soundfile.write(file := io.BytesIO(), as_heard(data), rate, format="WAV")
+    return file.getvalue()
 
 
 def as_heard(data):
@@ -96,6 +104,17 @@ class Client:
                 return replies
 
         return asyncio.run(talk())
+
+    def openai(self, key="any"):
+        address = f"127.0.0.1:{self.vosk_port}/v1"
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        return openai.OpenAI(
+            base_url=f"http://{address}",
+            websocket_base_url=f"ws://{address}",
+            api_key=key,
+            max_retries=0,
+            http_client=direct,
+        )
 
     def tcp(self):
         return socket.create_connection(("127.0.0.1", self.wyoming_port), WAIT_S)

@@ -74,10 +74,18 @@ def test_a_token_or_one_named_port_leaves_the_other_port_closed(started):
     assert started("-m", "computer", "--wyoming-port", "10400")[1].vosk_port is None
 
 
+def test_other_machines_get_wyoming_only_if_its_port_is_named(started):
+    assert started("-m", "computer", "--host", "0.0.0.0", "--no-token")[1].wyoming_port is None
+    assert started("-m", "computer", "--host", "0.0.0.0", "--wyoming-port", "10400")[1].wyoming_port == 10400
+
+
 @pytest.mark.parametrize(
     ("arguments", "environment", "message"),
     [
         (["--host", ""], {}, "host is empty"),
+        (["--host", "0.0.0.0"], {}, "set FIRSTWORD_TOKEN, or give --no-token"),
+        (["--no-token"], {"FIRSTWORD_TOKEN": "t"}, "so was a token"),
+        (["--discovery"], {}, "needs a --wyoming-port"),
         (["--token", ""], {}, "token is empty"),
         ([], {"FIRSTWORD_TOKEN": ""}, "token is empty"),
         (["--allow-origin", "*"], {}, "one site's address"),

@@ -27,6 +27,11 @@ def wake_word(spoken):
 
 
 @pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture(autouse=True)
 def _nothing_is_logged(caplog):
     yield
     assert [record for record in caplog.get_records("call") if record.levelno >= logging.WARNING] == []

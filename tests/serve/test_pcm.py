@@ -14,15 +14,15 @@ from firstword.serve.pcm import PcmDecoder, PcmFormat, split_header
 PHONE = PcmFormat(8000)
 
 
-def wav(samples, subtype="PCM_16"):
-    soundfile.write(file := io.BytesIO(), samples, 22050, subtype, format="WAV")
+def wav(samples, subtype="PCM_16", kind="WAV"):
+    soundfile.write(file := io.BytesIO(), samples, 22050, subtype, format=kind)
     return file.getvalue()
 
 
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32"])
-@given(channels=st.integers(1, 3), cuts=st.lists(st.integers(0, 200)))
-def test_any_cuts_give_the_samples_that_libsndfile_reads(subtype, channels, cuts):
-    data = wav(np.random.default_rng(0).uniform(-1, 1, (20, channels)), subtype)
+@given(channels=st.integers(1, 3), cuts=st.lists(st.integers(0, 200)), kind=st.sampled_from(["WAV", "WAVEX"]))
+def test_any_cuts_give_the_samples_that_libsndfile_reads(subtype, channels, cuts, kind):
+    data = wav(np.random.default_rng(0).uniform(-1, 1, (20, channels)), subtype, kind)
     form, audio = split_header(data, PHONE)
     decoder, edges = PcmDecoder(form), [0, *sorted(cuts), None]
     got = [to_float(decoder.decode(audio[a:b])) for a, b in itertools.pairwise(edges)]

@@ -136,6 +136,43 @@ def test_a_full_server_says_so_and_takes_a_stream_again_when_one_ends(model, spo
         assert results(server.vosk([talk[0]], sample_rate=16000)) == talk[1]
 
 
+def test_a_place_is_taken_at_the_first_audio(model, talk):
+    with running({"speech": model}, max_streams=1) as server, server.websocket() as late, server.websocket() as early:
+        early.send(CONFIG)
+        late.send(CONFIG)
+        assert server.metric("streams") == 0
+        early.send(bytes(640))
+        assert json.loads(early.recv(WAIT_S)) == {"partial": ""}
+        late.send(bytes(640))
+        assert json.loads(late.recv(WAIT_S))["code"] == "full"
+
+
+def test_a_stop_with_more_backlog_than_there_is_time_for_gives_the_text_so_far(own, talk, monkeypatch):
+    monkeypatch.setattr("firstword.serve.connection.STOP_S", 3)
+    monkeypatch.setattr(scheduler, "measure_capacity", lambda *_: 20)
+    with ExitStack() as clients:
+        with running({"speech": own}) as server:
+            steps = spy(own, lambda: time.sleep(0.1))
+            client = clients.enter_context(server.websocket())
+            for message in CONFIG, talk[0].ljust(960_000, b"\0"), bytes(900_000):
+                client.send(message)
+            eventually(lambda: sum(map(sum, steps)) > len(talk[0]) / 2)
+        assert results(map(json.loads, client)) == talk[1]
+        assert (client.close_code, client.close_reason) == (1001, "stopping")
+    assert sum(map(sum, steps)) < 450_000
+
+
+def test_a_scheduler_that_dies_fails_the_health_check_and_its_streams(model, monkeypatch, caplog):
+    with running({"speech": model}) as server, server.websocket() as client:
+        monkeypatch.setattr(scheduler, "fair_shares", None)
+        client.send(bytes(640))
+        assert json.loads(client.recv(WAIT_S))["code"] == "internal"
+        assert server.get("/health")[0] == 503
+        with pytest.raises(InvalidStatus, match="500"):
+            server.websocket().__enter__()
+    caplog.clear()
+
+
 def test_connections_past_the_limit_are_closed(model, monkeypatch):
     monkeypatch.setattr("firstword.serve.connection.SPARE_CONNECTIONS", 1)
     with running({"speech": model}, max_streams=1) as server, ExitStack() as stack:

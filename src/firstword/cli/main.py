@@ -24,7 +24,13 @@ from firstword.cli.teacher_kws import teacher_kws
 from firstword.cli.transcribe import transcribe
 from firstword.runtime.errors import FirstwordError
 
-_EXTRAS = {"sounddevice": "mic", "prometheus_client": "serve", "websockets": "serve", "wyoming": "serve"}
+_EXTRAS = {
+    "sounddevice": "mic",
+    "prometheus_client": "serve",
+    "aiohttp": "serve",
+    "wyoming": "serve",
+    "zeroconf": "discovery",
+}
 
 app = typer.Typer(
     help="Turn offline speech models into streaming ones, and run them on a plain CPU.",

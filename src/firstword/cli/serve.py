@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,11 +23,11 @@ from firstword.cli.options import (
     Rescore,
     SecondPass,
     Threshold,
-    count_cores,
 )
 from firstword.cli.printing import print_json, printable
 from firstword.cli.transcribe import hotword_options
 from firstword.loading import source_folder
+from firstword.runtime.cores import count_cores
 from firstword.runtime.errors import FirstwordError
 from firstword.serve.settings import VOSK_PORT, WYOMING_PORT, Settings
 
@@ -34,19 +35,25 @@ if TYPE_CHECKING:
     from firstword.serve.scheduler import ServedModel
     from firstword.serve.server import Listening
 
-_PORTS = "With neither port given, both open. 0 takes any free port."
+_PORTS = "With neither port given, both open; with a token or --host, only this one. 0 takes any free port."
 
 
 def serve(
     model: Annotated[list[str] | None, Option("--model", "-m", help=f"{MODEL_HELP} May repeat; en by default.")] = None,
     host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")] = Settings.host,
     vosk_port: Annotated[
-        int | None, Option(min=0, max=65535, help=f"The WebSocket, the page and the metrics: {VOSK_PORT}. {_PORTS}")
+        int | None,
+        Option("--port", "--vosk-port", min=0, max=65535, help=f"For all but Wyoming: {VOSK_PORT}. {_PORTS}"),
     ] = None,
     wyoming_port: Annotated[int | None, Option(min=0, max=65535, help=f"For Home Assistant: {WYOMING_PORT}.")] = None,
     token: Annotated[
-        str | None, Option(envvar="FIRSTWORD_TOKEN", help="WebSocket clients must give it. Wyoming then stays closed.")
+        str | None, Option(envvar="FIRSTWORD_TOKEN", help="The key that clients must give. Wyoming has none.")
     ] = None,
+    no_token: Annotated[bool, Option("--no-token", help="Let anyone in who can reach --host.")] = False,
+    discovery: Annotated[bool, Option("--discovery", help="Let Home Assistant find the Wyoming port.")] = False,
+    vosk_rate: Annotated[
+        int, Option(min=4000, max=384000, metavar="HZ", help="The sample rate of a Vosk client that names none.")
+    ] = Settings.vosk_rate,
     allow_origin: Annotated[
         list[str] | None, Option(metavar="URL", help="Let the pages of this site connect. May repeat.")
     ] = None,
@@ -58,7 +65,7 @@ def serve(
     threads: Annotated[int | None, Option(min=1, max=256, help="For a recogniser; all the cores by default.")] = None,
     language: Annotated[
         str | None,
-        Option(metavar="CODE", help="What Home Assistant is told (else en), and a multilingual transducer is held to."),
+        Option(metavar="CODE", help="The language of clients that name none."),
     ] = None,
     plain: Plain = False,
     second_pass: SecondPass = True,
@@ -71,7 +78,7 @@ def serve(
     threshold: Threshold = None,
     as_json: Json = False,
 ) -> None:
-    """Serve live streams over Vosk's WebSocket protocol and Wyoming, with a page to try them from."""
+    """Serve OpenAI's transcription API, Vosk's protocol and Wyoming, with a page to try them from."""
     from firstword.progress import note
     from firstword.serve.server import run
 
@@ -80,18 +87,25 @@ def serve(
         for name, capacity in listening.capacities.items():
             note(printable(f"{name}: up to {capacity} live streams, on the {models[name].model.engine.name} engine"))
         if port := listening.vosk_port:
-            note(f"Vosk WebSocket on ws://{address}:{port}, and the page on http://{address}:{port}")
+            note(f"the page on http://{address}:{port}, OpenAI's API under /v1, and Vosk on ws://{address}:{port}")
         if port := listening.wyoming_port:
-            note(f"Wyoming on tcp://{address}:{port}{', which no token protects' if token else ''}")
+            note(f"Wyoming on tcp://{address}:{port}{', which no token protects' if token or is_shared else ''}")
         if as_json:
             print_json({"host": host} | listening._asdict())
 
     # An unset variable in a script must not open the server to everyone.
     if not host.strip() or "" in (token, os.environ.get("FIRSTWORD_TOKEN") if token is None else token):
         raise FirstwordError(f"the {'token' if host.strip() else 'host'} is empty; give one, or leave it out")
+    is_shared = not _is_loopback(host)
     if vosk_port is None and wyoming_port is None:
         vosk_port = VOSK_PORT
-        wyoming_port = None if token else WYOMING_PORT
+        wyoming_port = None if token or is_shared else WYOMING_PORT
+    if token and no_token:
+        raise FirstwordError("--no-token was given, and so was a token")
+    if is_shared and vosk_port is not None and not (token or no_token):
+        raise FirstwordError(f"--host {host} lets other machines in: set FIRSTWORD_TOKEN, or give --no-token")
+    if discovery and (wyoming_port is None or not is_shared):
+        raise FirstwordError("--discovery needs a --wyoming-port, on a --host that Home Assistant can reach")
     origins = tuple(map(_origin, allow_origin or ()))
     recognising = hotword_options(hotword, hotword_file, boost) | {"beam": beam, "endpoint_s": endpoint}
     options = {
@@ -100,13 +114,19 @@ def serve(
         "kws": {"threshold": threshold},
     }
     models = _load(model or ["en"], threads or count_cores(), options, language)
+    limits = max_streams, idle_timeout
     run(
         models,
-        Settings(
-            host, vosk_port, wyoming_port, token, origins, max_streams, idle_timeout, language or Settings.language
-        ),
+        Settings(host, vosk_port, wyoming_port, token, origins, *limits, language, vosk_rate, discovery),
         on_ready,
     )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _origin(address: str) -> str:

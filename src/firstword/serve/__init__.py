@@ -1,1 +1,1 @@
-"""Live streams over Vosk's WebSocket protocol and Wyoming, batched by one scheduler."""
+"""Serves OpenAI's transcription API, Vosk's WebSocket protocol and Wyoming. One scheduler batches their streams."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.cores import cpu_quota
 from firstword.runtime.kws.spotter import Spotter
 from firstword.runtime.timing import step_seconds
 
@@ -28,4 +29,5 @@ def measure_capacity(model: Recognizer | Spotter, options: dict[str, Any]) -> in
     if isinstance(model, Recognizer) and model.manifest.has_second_pass and options.get("second_pass", True):
         step_s *= _WITH_SECOND_PASS
     core_share = step_s / count / chunk_s + _MESSAGE_S * _MESSAGES_PER_S
-    return max(int(_BUSY_SHARE / core_share), 1)
+    allowed = min(cpu_quota() / model.threads, 1)  # steps this few may have run before a container's quota held them
+    return max(int(_BUSY_SHARE * allowed / core_share), 1)

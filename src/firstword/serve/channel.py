@@ -41,6 +41,7 @@ class Channel:
         listener: Listener,
         wake: Callable[[Channel], None],
         on_failure: Callable[[], None],
+        take_place: Callable[[], None] | None,
     ) -> None:
         self.options = options
         self.rate = SAMPLE_RATE
@@ -51,6 +52,8 @@ class Channel:
         self.settled: str | None = None
         """The stream's settled words. The scheduler keeps them up to date, unless this is None."""
         self._listener, self._wake, self._on_failure = listener, wake, on_failure
+        self._take_place = take_place
+        """Called at the first audio. It refuses if there is no room."""
         self._messages: deque[_Message] = deque()
         self._taken: list[_Message] = []
         self._events: list[Any] = []
@@ -60,6 +63,9 @@ class Channel:
 
     async def put(self, samples: np.ndarray, rate: int) -> None:
         """Queue a message's audio, and wait while too much is queued."""
+        if self._take_place:
+            self._take_place()
+            self._take_place = None
         message = _Message(samples, max(len(samples) / rate, _LEAST_MESSAGE_S), time.perf_counter())
         self._messages.append(message)
         self.rate = rate
@@ -77,6 +83,13 @@ class Channel:
             await self._wait()
         events, self._events = self._events, []
         return events
+
+    def drop_queued(self) -> None:
+        """Forget the audio that has not been heard yet. Its messages get no answer."""
+        self._queued_s -= sum(message.weight_s for message in self._messages)
+        self._messages.clear()
+        self.queued_samples = 0
+        self._progress.set()
 
     async def _wait(self) -> None:
         if self._failure:

@@ -1,32 +1,38 @@
-"""The WebSocket's port as HTTP: who may connect, the page, the health check and the metrics."""
+"""The HTTP port: its routes, the guard that every request passes, the page, the health check and the metrics."""
 
 from __future__ import annotations
 
-import hmac
-import ipaddress
-import json
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
 
+from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
-from websockets import Headers, Request, Response
-from websockets.asyncio.server import ServerConnection
 
+from firstword.runtime.asr.recognizer import Recognizer
+from firstword.serve.access import check_origin, check_token, opens_socket
 from firstword.serve.connection import Service
+from firstword.serve.options import languages_of
+from firstword.serve.protocols.openai.common import error_of, list_models
+from firstword.serve.protocols.openai.realtime import open_realtime
+from firstword.serve.protocols.openai.transcriptions import Transcriptions
+from firstword.serve.protocols.vosk import VoskSession
 from firstword.serve.scheduler import Lane
-from firstword.serve.settings import Refusal
+from firstword.serve.settings import MAX_MESSAGE_BYTES, Refusal
+from firstword.serve.websocket import WebSocket
 
 _PAGE = Path(__file__).parent / "page"
 _FILES = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/capture.js": ("capture.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "capture", "upload")},
 }
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Connection": "close",
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
@@ -34,103 +40,138 @@ _STATUSES = {
     "origin": HTTPStatus.FORBIDDEN,
     "token": HTTPStatus.UNAUTHORIZED,
     "no-model": HTTPStatus.NOT_FOUND,
+    "not-found": HTTPStatus.NOT_FOUND,
+    "idle": HTTPStatus.REQUEST_TIMEOUT,
+    "oversized": HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    "internal": HTTPStatus.INTERNAL_SERVER_ERROR,
     "full": HTTPStatus.SERVICE_UNAVAILABLE,
+    "stopping": HTTPStatus.SERVICE_UNAVAILABLE,
 }
+_RETRY_AFTER_S = 2
 
 
-def answer(service: Service, socket: ServerConnection, request: Request) -> Response | None:
-    """Answer an HTTP request, or return None to let a WebSocket open."""
-    try:
-        return _route(service, socket, request)
-    except (Refusal, ValueError) as error:  # urlsplit raises the second
-        refusal = service.refusal(error if isinstance(error, Refusal) else Refusal("malformed", "not a valid address"))
-        return _response(f"{refusal}\n".encode(), "text/plain", _STATUSES.get(refusal.code, HTTPStatus.BAD_REQUEST))
+@asynccontextmanager
+async def connections_to(service: Service) -> AsyncIterator[Callable[[], asyncio.Protocol]]:
+    """Give what answers a new connection. One too many is closed at once."""
+    with Transcriptions(service) as transcriptions:
+        runner = web.AppRunner(
+            _application(service, transcriptions),
+            access_log=None,
+            logger=logging.Logger("aiohttp", logging.CRITICAL),  # it would quote each malformed request
+            handler_cancellation=True,
+            auto_decompress=False,
+            keepalive_timeout=service.settings.idle_s,
+            shutdown_timeout=0.5,
+        )
+        await runner.setup()
+
+        class Doorway(asyncio.Protocol):
+            def connection_made(self, transport: asyncio.BaseTransport) -> None:
+                assert runner.server
+                if len(runner.server.connections) >= service.max_connections:
+                    return transport.close()
+                transport.set_protocol(handler := runner.server())
+                handler.connection_made(transport)
+
+        try:
+            yield Doorway
+        finally:
+            await runner.cleanup()
 
 
-def chosen_lane(service: Service, request: Request) -> Lane:
-    """The lane of the model that `?model=` names; else of the first recogniser, or the first spotter."""
-    scheduler = service.scheduler
-    name = _query(request, "model")
+def _application(service: Service, transcriptions: Transcriptions) -> web.Application:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        service.track()
+        try:
+            plain_path = None if opens_socket(request) else request.path
+            if plain_path != "/health":
+                check_origin(service.settings, request)
+            if request.method == "OPTIONS":  # a browser asks this first, and with no token
+                asked = request.headers.get("Access-Control-Request-Headers", "")
+                return web.Response(headers={"Access-Control-Allow-Headers": asked})
+            if plain_path not in ("/health", *_FILES):
+                check_token(service.settings, request)
+            return await handler(request)
+        except (ConnectionError, web.HTTPException):
+            raise
+        except Exception as error:
+            return _refused(request, service.refusal(error))
+
+    async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+        response.headers.pop("Server", None)
+        if (origin := request.headers.get("Origin", "")).lower() in service.settings.origins:
+            response.headers["Access-Control-Allow-Origin"] = origin
+
+    async def route(request: web.Request) -> web.StreamResponse:
+        match request.method, request.path.removesuffix("/"), opens_socket(request):
+            case "POST", "/v1/audio/transcriptions", False:
+                return await transcriptions.answer(request)
+            case "GET", "/v1/realtime", True:
+                return await open_realtime(service, request)
+            case "GET", _, True:  # Vosk's clients use any path
+                return await _open_vosk(service, request)
+            case "GET" | "HEAD", _, _:
+                return _get(service, request.path)
+        raise Refusal("not-found", "not found")
+
+    application = web.Application(middlewares=[guard])
+    application.on_response_prepare.append(add_headers)
+    application.router.add_route("*", "/{path:.*}", route)
+    return application
+
+
+def _refused(request: web.Request, refusal: Refusal) -> web.Response:
+    status = _STATUSES.get(refusal.code, HTTPStatus.BAD_REQUEST)
+    headers = {"Retry-After": str(_RETRY_AFTER_S)} if status == HTTPStatus.SERVICE_UNAVAILABLE else {}
+    if request.path.startswith("/v1/"):
+        return web.json_response({"error": error_of(refusal)}, status=status, headers=headers)
+    return web.Response(text=f"{refusal}\n", status=status, headers=headers)
+
+
+async def _open_vosk(service: Service, request: web.Request) -> WebSocket:
+    """With the model that `?model=` names; else the first recogniser, or the first spotter."""
+    scheduler, name = service.scheduler, request.query.get("model")
     if name and name not in scheduler.lanes:
         raise Refusal("no-model", f"this server's models are: {', '.join(scheduler.lanes)}")
-    return scheduler.lanes[name] if name else (scheduler.recognizers + scheduler.spotters)[0]
+    lane = scheduler.lanes[name] if name else (scheduler.recognizers + scheduler.spotters)[0]
+    scheduler.check_room(lane)
+    socket = WebSocket(request, MAX_MESSAGE_BYTES)
+    await socket.prepare(request)
+    await VoskSession(service, socket, lane, request.query).run()
+    return socket
 
 
-def _route(service: Service, socket: ServerConnection, request: Request) -> Response | None:
-    path = request.path.partition("?")[0]
-    opens_socket = "websocket" in ",".join(request.headers.get_all("Upgrade")).lower()
-    if path == "/health" and not opens_socket:
-        return _response(b"ok\n", "text/plain")
-    _check_origin(service, socket, request, opens_socket)
-    if path in _FILES and not opens_socket:
+def _get(service: Service, path: str) -> web.Response:
+    scheduler = service.scheduler
+    if path in _FILES:
         name, kind = _FILES[path]
-        return _response((_PAGE / name).read_bytes(), kind)
-    _check_token(service, request)
-    if opens_socket:
-        service.scheduler.check_room(chosen_lane(service, request))
-        return None
-    if path == "/metrics":
-        return _response(generate_latest(service.metrics.registry), "text/plain; version=0.0.4")
-    if path == "/models":
-        lanes = service.scheduler.recognizers + service.scheduler.spotters
-        return _response(json.dumps([_describe(lane) for lane in lanes]).encode(), "application/json")
-    return _response(b"not found\n", "text/plain", HTTPStatus.NOT_FOUND)
+        return web.Response(body=(_PAGE / name).read_bytes(), content_type=kind, charset="utf-8")
+    match path:
+        case "/health" if any(lane.has_failed for lane in scheduler.lanes.values()):
+            return web.Response(text="a model's scheduler has failed\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+        case "/health":
+            return web.Response(text="ok\n")
+        case "/metrics":
+            kind = "text/plain; version=0.0.4; charset=utf-8"
+            return web.Response(body=generate_latest(service.metrics.registry), headers={"Content-Type": kind})
+        case "/models":
+            return web.json_response([_describe(service, lane) for lane in scheduler.recognizers + scheduler.spotters])
+        case "/v1/models":
+            return web.json_response(list_models(service))
+    raise Refusal("not-found", "not found")
 
 
-def _describe(lane: Lane) -> dict[str, object]:
+def _describe(service: Service, lane: Lane) -> dict[str, object]:
     manifest = lane.model.manifest
     return {
         "name": lane.name,
         "task": manifest.task,
         "keywords": getattr(manifest, "keywords", []),
+        "languages": languages_of(lane, service.settings.language) if isinstance(lane.model, Recognizer) else [],
         "chunk_ms": manifest.timing.chunk_ms,
         "lookahead_ms": manifest.lookahead_ms,
         "streams": lane.streams,
         "capacity": lane.capacity,
     }
-
-
-def _check_origin(service: Service, socket: ServerConnection, request: Request, opens_socket: bool) -> None:
-    """A browser may come from our own page or from an allowed origin.
-
-    Anyone can point a name of theirs at this machine, and their page then seems to be of the same origin. So our own
-    page counts only under an address, `localhost`, or the name that the server was told to listen on.
-    """
-    settings = service.settings
-    host = ",".join(request.headers.get_all("Host")).lower()
-    name = urlsplit(f"//{host}").hostname or ""
-    is_ours = name in ("localhost", settings.host.lower()) or _is_address(name)
-    # Some client libraries give the server itself as their origin. Unlike any browser, they name no user agent.
-    may_be_own = is_ours or "User-Agent" not in request.headers
-    for origin in (origin.lower() for origin in request.headers.get_all("Origin")):
-        if origin not in settings.origins and not (may_be_own and urlsplit(origin).netloc == host):
-            raise Refusal("origin", "a page of this origin may not use this server; --allow-origin would let it")
-    is_ours = is_ours or any(urlsplit(origin).netloc == host for origin in settings.origins)
-    # A page's plain requests to its own origin carry no Origin header.
-    if not (is_ours or opens_socket) and ipaddress.ip_address(socket.local_address[0]).is_loopback:
-        raise Refusal("origin", "this server does not answer under this name; --allow-origin would let it")
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ipaddress.ip_address(name)
-    except ValueError:
-        return False
-    return True
-
-
-def _check_token(service: Service, request: Request) -> None:
-    if (token := service.settings.token) is None:
-        return
-    given = [_query(request, "token"), *(each.partition(" ")[2] for each in request.headers.get_all("Authorization"))]
-    if not any(hmac.compare_digest(each.encode(errors="replace"), token.encode()) for each in given):
-        raise Refusal("token", "this server needs its token, as ?token= or in an Authorization: Bearer header")
-
-
-def _query(request: Request, key: str) -> str:
-    return parse_qs(request.path.partition("?")[2]).get(key, [""])[0]
-
-
-def _response(body: bytes, kind: str, status: HTTPStatus = HTTPStatus.OK) -> Response:
-    headers = Headers(_HEADERS | {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))})
-    return Response(status, status.phrase, headers, body)

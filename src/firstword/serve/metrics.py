@@ -18,6 +18,7 @@ class Metrics:
         self.step = self._histogram("step_seconds", "One batched step.")
         self.lag = self._histogram("lag_seconds", "From the arrival of a message's audio to its result.")
         self.audio = Counter("firstword_audio_seconds", "Audio that was heard.", ["model"], registry=self.registry)
+        self.uploads = Gauge("firstword_uploads", "Uploads that are under way.", registry=self.registry)
         self.errors = Counter("firstword_errors", "Connections refused or ended.", ["code"], registry=self.registry)
 
     def _gauge(self, name: str, meaning: str) -> Gauge:

@@ -9,7 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -80,6 +80,9 @@ class Lane:
         timing = self.model.manifest.timing
         self.capacity = max_streams or measured
         self.streams = 0
+        """Those that hold a place."""
+        self.channels: set[Channel] = set()
+        self.has_failed = False
         self._budget = max(measured // 2, 1)
         self._chunk_s = timing.chunk_ms / 1000
         self._flush_chunks = math.ceil((timing.flush_ms + self.model.manifest.lookahead_ms) / timing.chunk_ms) + 1
@@ -107,6 +110,7 @@ class Lane:
 
     def forget(self, channel: Channel) -> None:
         """Drop any work that a closed channel was waiting for."""
+        self.channels.remove(channel)
         if parked := self._parked.pop(channel, None):
             parked.task.cancel()
             for job in parked.jobs:
@@ -117,6 +121,14 @@ class Lane:
         self._work.set()
 
     async def run(self) -> None:
+        try:
+            await self._run_turns()
+        except Exception as error:
+            self.has_failed, refusal = True, report_fault(error)
+            for channel in self.channels:
+                channel.fail(refusal)
+
+    async def _run_turns(self) -> None:
         with ThreadPoolExecutor(1) as thread:
             while await self._work.wait():
                 start = time.perf_counter()
@@ -212,6 +224,8 @@ class Scheduler:
 
     def check_room(self, lane: Lane) -> None:
         """Refuse one more stream in `lane` if the server is full, or has fallen behind."""
+        if lane.has_failed:
+            raise Refusal("internal", "the server failed; its log says where")
         lanes = self.lanes.values()
         load = 1 / lane.capacity + sum(each.streams / each.capacity for each in lanes)
         # A model always has room for one: on a small machine, a wake word must not lock the recogniser out.
@@ -219,14 +233,24 @@ class Scheduler:
             raise Refusal("full", f"the server is full, with {sum(each.streams for each in lanes)} streams; try later")
 
     @contextmanager
-    def channel(self, lane: Lane, listener: Listener, on_failure: Callable[[], None]) -> Iterator[Channel]:
-        """Admit a stream, and hold its place for as long as its channel is open."""
-        self.check_room(lane)
-        channel = Channel(dict(lane.options), listener, lane.wake, on_failure)
-        lane.streams += 1
-        try:
-            yield channel
-        finally:
+    def channel(
+        self, lane: Lane, listener: Listener, on_failure: Callable[[], None], is_live: bool = True
+    ) -> Iterator[Channel]:
+        """Open a channel. A live one holds a place from its first audio until it is closed."""
+
+        def take_place() -> None:
+            self.check_room(lane)
+            lane.streams += 1
+            exits.callback(free_place)
+
+        def free_place() -> None:
             lane.streams -= 1
-            channel.close()
-            lane.forget(channel)
+
+        if is_live or lane.has_failed:
+            self.check_room(lane)
+        channel = Channel(dict(lane.options), listener, lane.wake, on_failure, take_place if is_live else None)
+        lane.channels.add(channel)
+        with ExitStack() as exits:
+            exits.callback(lane.forget, channel)
+            exits.callback(channel.close)
+            yield channel

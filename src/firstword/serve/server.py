@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import gc
-import logging
+import ipaddress
 import os
 import signal
+import socket
 import sys
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
-
-from websockets.asyncio.server import ServerConnection, serve
+from contextlib import AsyncExitStack
+from typing import NamedTuple, TypeVar
 
 from firstword.runtime.errors import FirstwordError
 from firstword.serve import http
 from firstword.serve.connection import Service
 from firstword.serve.metrics import Metrics
-from firstword.serve.protocols.vosk import VoskSession
 from firstword.serve.protocols.wyoming import WyomingSession
 from firstword.serve.scheduler import Scheduler, ServedModel
-from firstword.serve.settings import MAX_MESSAGE_BYTES, STOP_S, Settings
+from firstword.serve.settings import MAX_MESSAGE_BYTES, Settings
 
 T = TypeVar("T")
 
@@ -68,79 +65,46 @@ async def serve_until(
     metrics = Metrics()
     service = Service(settings, Scheduler(models, settings.max_streams, metrics), metrics)
     lanes = [asyncio.create_task(lane.run()) for lane in service.scheduler.lanes.values()]
-    sessions: set[asyncio.Task[Any]] = set()
-    servers: dict[str, Any] = {}
-
-    connections: Counter[str] = Counter()
-
-    class CountedConnection(ServerConnection):
-        """A connection to the WebSocket's port, which is closed at once if there are too many."""
-
-        def connection_made(self, transport: asyncio.BaseTransport) -> None:
-            super().connection_made(transport)
-            connections["vosk"] += 1
-            if connections["vosk"] > service.max_connections:
-                transport.close()
-
-        def connection_lost(self, exc: Exception | None) -> None:
-            super().connection_lost(exc)
-            connections["vosk"] -= 1
-
-    async def track(session: Awaitable[None]) -> None:
-        task = asyncio.current_task()
-        assert task
-        sessions.add(task)
-        task.add_done_callback(sessions.discard)
-        await session
-
-    async def on_vosk(socket: ServerConnection) -> None:
-        assert socket.request
-        await track(VoskSession(service, socket, http.chosen_lane(service, socket.request)).run())
+    servers: dict[str, asyncio.Server] = {}
+    wyoming_connections = 0
 
     async def on_wyoming(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections["wyoming"] += 1
+        nonlocal wyoming_connections
+        wyoming_connections += 1
+        service.track()
         try:
-            await track(WyomingSession(service, reader, writer).run(connections["wyoming"]))
+            await WyomingSession(service, reader, writer).run(wyoming_connections)
         finally:
-            connections["wyoming"] -= 1
+            wyoming_connections -= 1
 
-    try:
+    async with AsyncExitStack() as exits:
+        for lane in lanes:
+            exits.callback(lane.cancel)
+        on_http = await exits.enter_async_context(http.connections_to(service))
+        exits.push_async_callback(service.stop)
         if (port := settings.vosk_port) is not None:
-            quiet = logging.Logger("websockets", logging.CRITICAL)  # it would log a line for each port scan, or frames
-            opening = serve(
-                on_vosk,
-                settings.host,
-                port,
-                process_request=partial(http.answer, service),
-                create_connection=CountedConnection,
-                compression=None,
-                max_size=MAX_MESSAGE_BYTES,
-                max_queue=4,
-                ping_interval=None,  # the idle limit finds dead clients, and some live ones never answer a ping
-                close_timeout=2,
-                server_header=None,
-                logger=quiet,
-                backlog=_BACKLOG,
-            )
-            servers["vosk"] = await _bind(opening, settings.host, port)
+            starting = asyncio.get_running_loop().create_server(on_http, settings.host, port, backlog=_BACKLOG)
+            servers["http"] = await _bind(starting, settings.host, port)
+            exits.callback(servers["http"].close)
         if (port := settings.wyoming_port) is not None:
             starting = asyncio.start_server(on_wyoming, settings.host, port, limit=MAX_MESSAGE_BYTES, backlog=_BACKLOG)
             servers["wyoming"] = await _bind(starting, settings.host, port)
+            exits.callback(servers["wyoming"].close)
         ports = {name: server.sockets[0].getsockname()[1] for name, server in servers.items()}
+        if settings.discovery:
+            await _announce(*servers["wyoming"].sockets[0].getsockname()[:2])
         capacities = {name: lane.capacity for name, lane in service.scheduler.lanes.items()}
-        on_ready(Listening(ports.get("vosk"), ports.get("wyoming"), capacities))
+        on_ready(Listening(ports.get("http"), ports.get("wyoming"), capacities))
         await stop.wait()
-    finally:
-        for name, server in servers.items():
-            if name == "vosk":
-                server.close(close_connections=False)
-            else:
-                server.close()
-        service.stop()
-        if sessions:
-            await asyncio.wait(sessions, timeout=STOP_S)
-        for task in *sessions, *lanes:
-            task.cancel()
+
+
+async def _announce(address: str, port: int) -> None:
+    """Let Home Assistant find the Wyoming port by zeroconf."""
+    from wyoming.zeroconf import HomeAssistantZeroconf
+
+    host = None if ipaddress.ip_address(address).is_unspecified else address
+    name = f"firstword-{socket.gethostname().partition('.')[0]}-{port}"
+    await HomeAssistantZeroconf(port, name, host).register_server()
 
 
 async def _bind(server: Awaitable[T], host: str, port: int) -> T:

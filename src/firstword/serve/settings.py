@@ -14,7 +14,14 @@ MAX_UNREAD_BYTES = 4 * 2**20
 SPARE_CONNECTIONS = 256
 """The connections that each port takes, beyond the streams that can run."""
 STOP_S = 10.0
-"""How long a stopping server works on the audio that it already has."""
+"""How long a server may take to stop. For the first half, it works on the audio that it already has."""
+
+MAX_APPEND_BYTES = 15 * 2**20 + 2**10
+"""A message of OpenAI's realtime protocol."""
+MAX_UPLOAD_BYTES, MAX_UPLOAD_S = 2**30, 12 * 3600
+MAX_UPLOADS, MAX_SPOOLED_BYTES = 32, 4 * 2**30
+"""The uploads that may be under way at once, and their size together."""
+SLOWEST_UPLOAD_BYTES_PER_S = 8000
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,11 @@ class Settings:
     origins: tuple[str, ...] = ()
     max_streams: int | None = None
     idle_s: float = 60.0
-    language: str = "en"
+    language: str | None = None
+    vosk_rate: int = 8000
+    """That of a Vosk client which names none."""
+    discovery: bool = False
+    """Whether the Wyoming port is announced by zeroconf."""
 
 
 class Refusal(Exception):
@@ -38,6 +49,6 @@ class Refusal(Exception):
     It is no ValueError, as the wyoming package takes those for the end of the connection.
     """
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, field: str | None = None) -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.field = code, field

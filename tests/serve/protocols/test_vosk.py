@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import ROOT, play, text_of, words_of
-from serving import EOF, WAIT_S, as_heard, pcm, pieces, results
+from serving import EOF, WAIT_S, as_heard, pcm, pieces, results, running
 from websockets import ConnectionClosed
 
 
@@ -54,6 +54,20 @@ def test_without_a_config_the_rate_is_8_khz(server, model, talk):
     assert results(server.vosk(pieces(slow.tobytes(), 4000))) == text_of(play(model, slow, sample_rate=8000)) != ""
 
 
+def test_a_client_that_can_set_only_its_address_gets_its_rate_from_that_or_from_the_server(server, model, talk):
+    assert results(server.vosk([talk[0]], "any/path?sample_rate=16000")) == talk[1]
+    with running({"speech": model}, vosk_rate=16000) as wideband:
+        assert results(wideband.vosk([talk[0]])) == talk[1]
+
+
+def test_a_client_sets_its_own_silence(server, talk):
+    ends = [
+        len([each for each in server.vosk(pieces(talk[0], 3200), sample_rate=16000, **config) if each.get("text")])
+        for config in ({}, {"endpoint_s": 9})
+    ]
+    assert ends == [2, 1]
+
+
 @pytest.mark.parametrize("config", [{}, {"sample_rate": 44100}])
 def test_a_wav_header_sent_as_audio_says_what_follows(server, talk, config):
     soundfile.write(file := io.BytesIO(), np.stack([as_heard(talk[0])] * 2, 1), 16000, format="WAV")
@@ -80,7 +94,7 @@ def test_a_phrase_list_is_that_streams_hotwords(server, model, clips):
     noisy = [(each.text, samples + 0.05 * np.sin(np.arange(len(samples)) ** 1.5)) for each, samples in clips]
     text, samples = next(pair for pair in noisy if with_hotwords(pair[1], [pair[0]]) != with_hotwords(pair[1], None))
     listed = server.vosk([pcm(samples)], sample_rate=16000, phrase_list=[text.upper(), "[unk]", "你好", ""])
-    assert results(listed) == with_hotwords(samples, [text])
+    assert results(listed) == with_hotwords(samples, [text, *text.split()])  # as in Vosk, a vocabulary too
     assert results(server.vosk([pcm(samples)], sample_rate=16000)) == with_hotwords(samples, None)
 
 
@@ -101,6 +115,10 @@ def test_a_spotter_gives_each_keyword_as_a_result(server, wake_word):
         (['{"config": {"phrase_list": [1]}}'], "malformed", "phrase_list"),
         ([json.dumps({"config": {"phrase_list": ["a"] * 10_001}})], "oversized", "10,000"),
         ([b"RIFF....WAVEfmt \x10\0\0\0\x07\0" + bytes(14) + b"data...."], "malformed", "not plain PCM"),
+        ([b"\x1a\x45\xdf\xa3" + bytes(99)], "malformed", "this audio is WebM"),
+        ([b"Og", b"gS\0" + bytes(99)], "malformed", "this audio is Ogg"),
+        (['{"config": {"language": "de"}}'], "language", "but: en"),
+        (['{"config": {"endpoint_s": 0}}'], "malformed", "endpoint"),
         ([bytes(640), '{"config": {"sample_rate": 48000}}'], "out-of-order", "before the audio"),
         ([bytes(2**20 + 1)], None, "exceeds limit of 1048576 bytes"),
     ],
@@ -118,7 +136,7 @@ def test_a_bad_message_gets_an_error_and_another_stream_goes_on(server, talk, me
                 replies.append(json.loads(bad.recv(WAIT_S)))
         if code:
             assert (replies[-1]["code"], closed.value.rcvd.reason) == (code, code)
-            assert cause in replies[-1]["error"]
+            assert cause in replies[-1]["error"] and replies[-1]["text"] == ""
         else:
             assert closed.value.rcvd.code == 1009
             assert cause in closed.value.rcvd.reason

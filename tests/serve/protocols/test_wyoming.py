@@ -1,5 +1,8 @@
 import io
 import json
+import sys
+from types import SimpleNamespace
+from unittest.mock import ANY, AsyncMock, Mock
 
 import numpy as np
 import pytest
@@ -30,6 +33,21 @@ def test_describe_names_both_programs(server, spotter):
     assert info.asr[0].supports_transcript_streaming
     assert [(model.name, model.languages) for model in info.asr[0].models] == [("speech", ["en"])]
     assert [model.name for model in info.wake[0].models] == spotter.keywords
+
+
+def test_a_language_that_the_model_lacks_is_refused(server, model, talk):
+    asked = [Transcribe(language="de-AT"), *audio_events(talk[0])]
+    assert server.wyoming(asked, "transcript")[-1].data["code"] == "language"
+    with running({"speech": model}, language="de") as german:
+        assert german.wyoming(asked, "transcript")[-1].data == {"text": talk[1], "language": "de-AT"}
+
+
+def test_discovery_announces_the_port(model, monkeypatch):
+    announcer = Mock(return_value=AsyncMock())
+    monkeypatch.setitem(sys.modules, "wyoming.zeroconf", SimpleNamespace(HomeAssistantZeroconf=announcer))
+    with running({"speech": model}, discovery=True) as server:
+        announcer.assert_called_once_with(server.wyoming_port, ANY, "127.0.0.1")
+        announcer().register_server.assert_awaited_once()
 
 
 @pytest.mark.parametrize("request_", [[], [Transcribe(language="en")]])

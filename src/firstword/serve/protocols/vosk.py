@@ -4,36 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import json
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
-from websockets import CloseCode, ConnectionClosed
-from websockets.asyncio.server import ServerConnection, broadcast
 
+from firstword.runtime.asr.hotwords import MAX_PHRASES
 from firstword.runtime.asr.text import join_words
 from firstword.runtime.events import Detection, Final, Partial
 from firstword.runtime.samples import check_rate
 from firstword.serve.channel import Channel
-from firstword.serve.connection import InputEnded, Service, check_read, favour
+from firstword.serve.connection import InputEnded, Service
+from firstword.serve.options import stream_options
 from firstword.serve.pcm import PcmDecoder, PcmFormat, split_header
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import Refusal
-
-_CLOSE_CODES = {
-    "full": CloseCode.TRY_AGAIN_LATER,
-    "stopping": CloseCode.GOING_AWAY,
-    "internal": CloseCode.INTERNAL_ERROR,
-    "oversized": CloseCode.MESSAGE_TOO_BIG,
-}
+from firstword.serve.websocket import WebSocket
 
 
 class _Config(BaseModel):
-    """The settings in a client's `config` message. Other keys, such as `max_alternatives`, are ignored."""
+    """The settings in a client's `config` message or address. Other keys, such as `max_alternatives`, are ignored."""
 
-    sample_rate: float = 8000
+    sample_rate: float = 0
     phrase_list: list[str] | None = None
     words: bool = True
+    language: str | None = None
+    endpoint_s: float | None = None
+    plain: bool = True
 
 
 class _Command(BaseModel):
@@ -51,9 +48,10 @@ def _dumps(reply: dict[str, Any]) -> str:
 class VoskSession:
     """One client's connection over Vosk's protocol. Each message of audio gets one reply."""
 
-    def __init__(self, service: Service, socket: ServerConnection, lane: Lane) -> None:
+    def __init__(self, service: Service, socket: WebSocket, lane: Lane, query: Mapping[str, str]) -> None:
         self._service, self._socket, self._lane = service, socket, lane
-        self._config = _Config()
+        self._query = dict(query)
+        self._config = _Config(sample_rate=service.settings.vosk_rate)
         self._format: PcmFormat | None = None
         self._decoder: PcmDecoder | None = None
         self._first_bytes = b""
@@ -62,28 +60,25 @@ class VoskSession:
         self._reset_at_s = 0.0
 
     async def run(self) -> None:
-        with suppress(ConnectionClosed):
-            try:
-                with self._service.channel(self._lane, self._reply) as channel:
-                    await self._listen(channel)
-            except ConnectionClosed:
-                pass
-            except Exception as error:
-                refusal = self._service.refusal(error)
-                if refusal.code == "unread":
-                    return self._socket.transport.abort()
-                if refusal.code != "stopping":
-                    self._send(_dumps({"error": str(refusal), "code": refusal.code}))
-                await self._socket.close(_CLOSE_CODES.get(refusal.code, CloseCode.POLICY_VIOLATION), refusal.code)
+        try:
+            with self._service.channel(self._lane, self._reply) as channel:
+                self._configure(channel, _Config.model_validate(self._query))
+                await self._listen(channel)
+        except ConnectionError:
+            pass
+        except Exception as error:
+            refusal = self._service.refusal(error)
+            if refusal.code != "stopping":  # Jigasi fails on a reply that has neither `partial` nor `text`
+                self._send(_dumps({"error": str(refusal), "code": refusal.code, "text": ""}))
+            await self._socket.close_for(refusal)
 
     async def _listen(self, channel: Channel) -> None:
         while True:
             try:
-                message = await self._service.receive(self._socket.recv())
+                message = await self._service.receive(self._socket.message)
             except InputEnded:
                 await self._finish(channel)
                 raise
-            check_read(self._socket.transport)
             if isinstance(message, bytes):
                 await self._put(channel, message)
                 continue
@@ -96,14 +91,20 @@ class VoskSession:
                 await self._finish(channel)
             if command.eof:
                 return
-            await asyncio.sleep(0)  # no queue holds back a burst of these, and `recv` would not let others run
+            await asyncio.sleep(0)  # no queue holds back a burst of these, and reading would not let others run
 
     def _configure(self, channel: Channel, given: _Config) -> None:
         config = self._config.model_copy(update=given.model_dump(exclude_unset=True))
         if self._decoder and config != self._config:
             raise Refusal("out-of-order", "config must come before the audio, or just after a reset")
         check_rate(config.sample_rate)
-        favour(channel, self._lane, config.phrase_list or [])
+        # Vosk's phrases are a vocabulary too, which is often given as one string.
+        phrases = [phrase for phrase in config.phrase_list or [] if phrase != "[unk]"]
+        words = [word for phrase in phrases if " " in phrase for word in phrase.split()]
+        del words[max(MAX_PHRASES - len(phrases), 0) :]
+        channel.options = stream_options(
+            self._lane, self._service.settings, phrases + words, config.language, config.endpoint_s, config.plain
+        )
         if config.sample_rate != self._config.sample_rate:
             self._format = None
         self._config = config
@@ -156,4 +157,4 @@ class VoskSession:
         return {"word": text, "start": start, "end": end, "conf": round(confidence, 4)}
 
     def _send(self, reply: str) -> None:
-        broadcast([self._socket], reply)  # unlike `send`, it does not wait for a client that is slow to read
+        self._socket.post(reply)

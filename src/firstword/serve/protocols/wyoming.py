@@ -17,11 +17,13 @@ from wyoming.error import Error
 from wyoming.event import Event, Eventable, async_read_event, write_event
 from wyoming.ping import Pong
 
+from firstword.runtime.asr.languages import language_code
 from firstword.runtime.asr.text import append_word
 from firstword.runtime.events import Final
 from firstword.runtime.kws.spotter import Spotter
 from firstword.serve.channel import Channel
-from firstword.serve.connection import InputEnded, Service, check_read, favour
+from firstword.serve.connection import InputEnded, Service, check_read
+from firstword.serve.options import languages_of, stream_options
 from firstword.serve.pcm import PcmDecoder, PcmFormat
 from firstword.serve.scheduler import Lane
 from firstword.serve.settings import MAX_MESSAGE_BYTES, Refusal
@@ -47,6 +49,7 @@ class _Request(BaseModel):
 
     text: str | None = None
     name: str | None = None
+    language: str | None = None
     names: list[str] | None = None
     transcript_names: list[str] | None = None
     transcript_terms: list[str] | None = None
@@ -95,11 +98,14 @@ def describe(service: Service) -> info.Info:
         return {"name": name, "description": name, "attribution": credit, "installed": True, "version": release}
 
     release = version("firstword")
-    languages = [service.settings.language]
+    given = service.settings.language
     scheduler = service.scheduler
     keywords = dict.fromkeys(keyword for lane in scheduler.spotters for keyword in _keywords(lane))
-    recognizers = [info.AsrModel(**artifact(lane.name), languages=languages) for lane in scheduler.recognizers]
-    words = [info.WakeModel(**artifact(keyword), languages=languages, phrase=keyword) for keyword in keywords]
+    recognizers = [
+        info.AsrModel(**artifact(lane.name), languages=list(languages_of(lane, given)) or ["en"])
+        for lane in scheduler.recognizers
+    ]
+    words = [info.WakeModel(**artifact(keyword), languages=[given or "en"], phrase=keyword) for keyword in keywords]
     transcribing = info.AsrProgram(**artifact("firstword"), models=recognizers, supports_transcript_streaming=True)
     waking = info.WakeProgram(**artifact("firstword"), models=words)
     return info.Info(asr=[transcribing] if recognizers else [], wake=[waking] if words else [])
@@ -153,13 +159,21 @@ class _Recognition(_Job):
         lanes = self._session.service.scheduler.recognizers
         if not lanes:
             raise Refusal("no-model", "this server has no recogniser")
-        lane = next((lane for lane in lanes if lane.name == request.name), lanes[0])
+        settings = self._session.service.settings
+        named = [lane for lane in lanes if lane.name == request.name]
+        able = [
+            lane for lane in lanes if language_code(request.language or "") in languages_of(lane, settings.language)
+        ]
+        lane = [*named, *able, *lanes][0]  # Home Assistant names a language, and never a model
+        hotwords = (request.transcript_names or []) + (request.transcript_terms or [])
+        options = stream_options(lane, settings, hotwords, request.language)
+        self._language = request.language or settings.language or "en"
         self._channel = self._open(lane)
+        self._channel.options = options
         self._text = ""
         self._sent = ""
         self._channel.settled = ""
-        favour(self._channel, lane, (request.transcript_names or []) + (request.transcript_terms or []))
-        self._session.send(asr.TranscriptStart(language=self._session.service.settings.language))
+        self._session.send(asr.TranscriptStart(language=self._language))
 
     def _on_events(self, events: list[Any]) -> None:
         if not events:  # `settled` may follow a Final that only the next call brings
@@ -179,7 +193,7 @@ class _Recognition(_Job):
 
     def _conclude(self) -> None:
         self._send_chunk(self._text, eager=True)
-        self._session.send(asr.Transcript(self._text, language=self._session.service.settings.language))
+        self._session.send(asr.Transcript(self._text, language=self._language))
         self._session.send(asr.TranscriptStop())
 
 
@@ -254,7 +268,7 @@ class WyomingSession:
 
     async def _listen(self) -> None:
         try:
-            while event := await self.service.receive(self._reader.event()):
+            while event := await self.service.receive(self._reader.event):
                 check_read(self._writer.transport)
                 await self._handle(event)
                 if event.type != "audio-chunk":

@@ -1,0 +1,1 @@
+"""OpenAI's transcription API: uploads, and the realtime WebSocket."""
