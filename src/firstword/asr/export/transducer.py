@@ -38,7 +38,7 @@ def predictor_graph(transducer: Transducer) -> ir.Model:
 
 
 def joint_graph(transducer: Transducer) -> ir.Model:
-    return trace(transducer.joint, (torch.zeros(3, transducer.config.width),), ["sums"], ["log_probs"], (_BATCH,))
+    return trace(transducer, (torch.zeros(3, transducer.config.width),), ["sums"], ["log_probs"], (_BATCH,))
 
 
 def check_transducer(folder: Path, transducer: Transducer, frames: Tensor) -> None:
@@ -59,7 +59,7 @@ def check_along(
     def along(context: Context) -> Searching[Tensor]:
         rows = []
         for token in labels[0].tolist():
-            rows.append(torch.from_numpy((yield Request([context], frames.numpy()))))
+            rows.append(torch.from_numpy((yield Request([context], frames.numpy()))[..., : transducer.classes]))
             context = Context(token, context.state)
         return torch.cat(rows)
 

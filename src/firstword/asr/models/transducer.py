@@ -81,6 +81,14 @@ class Transducer(nn.Module):
         self.joint = Joint(config, classes)
         self.durations = nn.Linear(config.width, len(config.durations)) if skips and config.durations else None
 
+    def forward(self, sums: Tensor) -> Tensor:
+        """The joint network's (B, C) log-probabilities. With `durations`, a last column has the frames to skip."""
+        log_probs = self.joint(sums)
+        if self.durations is None:
+            return log_probs
+        steps = torch.tensor(self.config.durations, dtype=log_probs.dtype, device=sums.device)
+        return torch.cat([log_probs, steps[self.durations(sums.relu()).argmax(1, keepdim=True)]], 1)
+
     @torch.no_grad()
     def greedy(self, frames: Tensor) -> Path:
         """The greedy path through one clip's (T, width) frames."""
@@ -89,11 +97,8 @@ class Transducer(nn.Module):
         places, choices = [], [torch.empty(0, self.classes, device=frames.device)]
         at = on_this_frame = 0
         while at < len(frames):
-            log_probs = self.joint(frames[at] + predicted)
-            token = log_probs.argmax(1)
-            step = 0
-            if self.durations is not None:
-                step = self.config.durations[int(self.durations((frames[at] + predicted).relu()).argmax())]
+            log_probs, steps = self(frames[at] + predicted).tensor_split([self.classes], 1)
+            token, step = log_probs.argmax(1), int(steps.sum())
             if token != BLANK:
                 places.append(at)
                 choices.append(log_probs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import chain, groupby, islice, pairwise
@@ -13,6 +13,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
+from firstword.runtime.asr.gaps import sounding_part, with_gaps_filled
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.search_options import SearchOptions
 from firstword.runtime.asr.turn import Pace
@@ -68,6 +69,21 @@ def _clips(audio: Iterable[Samples], longest: int) -> Iterator[_Clip]:
     yield _Clip(recording.between(start, recording.end), start, math.inf)
 
 
+def _words_of(clip: _Clip, hear: Callable[[Samples, int], list[Word]]) -> list[Word]:
+    """A clip's words. Any sound in which there were none is heard again by itself."""
+
+    def again(first_s: float, last_s: float) -> list[Word]:
+        first, last = (round(seconds * SAMPLE_RATE) - clip.start for seconds in (first_s, last_s))
+        gap = clip.samples[first:last]
+        part = sounding_part(gap)
+        if part is None or len(gap[part]) == len(clip.samples):
+            return []
+        return hear(gap[part], clip.start + first + int(part.start))
+
+    span_s = clip.start / SAMPLE_RATE, (clip.start + len(clip.samples)) / SAMPLE_RATE
+    return with_gaps_filled(hear(clip.samples, clip.start), *span_s, again)
+
+
 def _hear_each(
     clips: Iterator[_Clip], offline: OfflineModel, options: SearchOptions, threads: int, shared: Executor | None
 ) -> Iterator[tuple[_Clip, list[Word]]]:
@@ -81,7 +97,7 @@ def _hear_each(
     running: deque[Future[tuple[_Clip, list[Word]]]] = deque()
 
     def hear(clip: _Clip) -> tuple[_Clip, list[Word]]:
-        return clip, offline.words(clip.samples, clip.start, options, each_gets, unwanted)
+        return clip, _words_of(clip, lambda samples, start: offline.words(samples, start, options, each_gets, unwanted))
 
     with nullcontext(shared) if shared else ThreadPoolExecutor(threads) as pool:
         try:

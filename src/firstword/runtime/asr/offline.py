@@ -20,7 +20,7 @@ from firstword.runtime.samples import SAMPLE_RATE, Floats, Samples
 
 _HOP, _WINDOW, _FFT = 160, 400, 512
 _SHORTEST_SAMPLES = 3200
-_LOG_GUARD, _EPSILON, _SILENT_LIMIT = 2.0**-24, 1e-5, 3.0
+_LOG_GUARD, _EPSILON = 2.0**-24, 1e-5
 _SUBSAMPLED_TOGETHER = 24  # frames; the first convolution's image is 0.25 MB for each
 _SEARCHED_TOGETHER = 4  # frames; a token makes the joint network's work on the later ones useless
 
@@ -60,22 +60,22 @@ class OfflineModel:
         return self._encoder(np.concatenate(frames), threads, unwanted)
 
     def _features(self, samples: Samples) -> Floats:
-        """NeMo's log-mels, normalised by the clip's own statistics, in which digital silence takes no part."""
+        """NeMo's log-mels, normalised by the clip's own statistics.
+
+        Digital silence counts in them, as in training. Were it left out, a TDT would hear nothing in most gated audio.
+        """
         samples = np.pad(samples, (0, max(_SHORTEST_SAMPLES - len(samples), 0)))
         emphasised = np.append(samples[:1], samples[1:] - np.float32(self._network.preemphasis) * samples[:-1])
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(emphasised, _WINDOW // 2), _WINDOW)[::_HOP][:-1]
         spectrum = np.fft.rfft(windows * np.hanning(_WINDOW).astype(np.float32), _FFT)[:, : _FFT // 2]
         # Not @, which would wake BLAS's threads.
         energies = np.einsum("tf,fm->tm", spectrum.real**2 + spectrum.imag**2, self._mel_weights)
-        logs, heard = np.log(energies + np.float32(_LOG_GUARD)), energies.any(1)
-        counted = logs[heard] if heard.sum() > 1 else logs
-        features = (logs - counted.mean(0)) / (counted.std(0, ddof=1) + np.float32(_EPSILON))
-        features[~heard] = features[~heard].clip(-_SILENT_LIMIT, _SILENT_LIMIT)
-        return features
+        logs = np.log(energies + np.float32(_LOG_GUARD))
+        return (logs - logs.mean(0)) / (logs.std(0, ddof=1) + np.float32(_EPSILON))
 
     def _search(self, output: Floats, options: SearchOptions) -> Tokens:
         if self._transducer:
-            search = options.transducer_search(self._transducer, blank_penalty=0.0)
+            search = options.transducer_search(self._transducer, skips=bool(self._transducer.config.durations))
             self._transducer.run([_search_frames(search, output)])
             return search.best
         ctc = options.ctc_search()

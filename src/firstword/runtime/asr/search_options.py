@@ -23,8 +23,10 @@ class SearchOptions(NamedTuple):
     def ctc_search(self) -> CtcSearch:
         return Greedy() if self.beam == 1 else PrefixBeam(self.beam, self.hotwords)
 
-    def transducer_search(self, transducer: Transducer, blank_penalty: float) -> TransducerSearch:
-        lattice = Lattice(transducer.config.max_tokens_per_frame, self.language, blank_penalty)
+    def transducer_search(
+        self, transducer: Transducer, blank_penalty: float = 0.0, skips: bool = False
+    ) -> TransducerSearch:
+        lattice = Lattice(transducer.config.max_tokens_per_frame, self.language, blank_penalty, skips)
         if self.beam == 1:
             return TransducerGreedy(lattice, transducer.start)
         return TransducerBeam(lattice, transducer.start, self.beam, self.hotwords)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
+from firstword.runtime.asr.gaps import with_gaps_filled
 from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.search import Search
@@ -25,7 +27,6 @@ _HEAD_START_S, _LATEST_START_S = 0.32, 0.72
 """The pass starts so long before the endpoint, or so far into the pause. Any sooner, it would too often be in vain."""
 _LONGEST_LEAD = 6 * SAMPLE_RATE  # where what came before that token sounds like the same talker
 _SAME_WORD_S = 0.6
-_LEAST_LIVE_WORDS = 3
 
 
 class _Pause(NamedTuple):
@@ -150,8 +151,10 @@ class TwoPassTranscript(Transcript):
         return [Deferred(job, partial(self._final, cut_s, live, self._now_s))]
 
     def _final(self, cut_s: float, live: list[Word], now_s: float, heard: list[Word]) -> list[Event]:
-        if not heard and len(live) >= _LEAST_LIVE_WORDS:  # more than a stray word: a sentence would be lost
-            heard = live
+        def shown_between(first_s: float, last_s: float) -> list[Word]:
+            return [word for word in live if first_s <= word.start and word.end <= last_s]
+
+        heard = with_gaps_filled(heard, -math.inf, math.inf, shown_between)
         words = [_as_shown(word, live, now_s) for word in self._joiner.new_words(heard, cut_s)]
         return [final_of(words, now_s, live)] if words or live else []
 

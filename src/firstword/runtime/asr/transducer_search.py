@@ -1,4 +1,7 @@
-"""A transducer's searches, one frame at a time. On a frame it writes any number of tokens, and then a blank."""
+"""A transducer's searches, one frame at a time. On a frame it writes any number of tokens, and then a blank.
+
+A TDT, as the offline model, also says with each how many frames to move on by, and was never trained on those between.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,11 @@ from firstword.runtime.samples import Floats
 class Lattice:
     """The log-probabilities of one stream's current window, by context and frame. Each is asked for once."""
 
-    def __init__(self, max_tokens_per_frame: int, language: Language | None, blank_penalty: float) -> None:
+    def __init__(
+        self, max_tokens_per_frame: int, language: Language | None, blank_penalty: float, skips: bool = False
+    ) -> None:
+        """With `skips`, the joint network is a TDT's, whose last column is the frames to move on by."""
+        self._skips = skips
         self.max_tokens_per_frame = max_tokens_per_frame
         self._language, self._blank_penalty = language, blank_penalty
         self._contexts: dict[tuple[Context, int], Context] = {}
@@ -31,6 +38,7 @@ class Lattice:
         """Move to a window, whose frames are numbered from `first`."""
         self._first, self._frames = first, frames
         self._rows: dict[tuple[Context, int], Floats] = {}
+        self._steps: dict[tuple[Context, int], int] = {}
         self._last_contexts, self._contexts = self._contexts, {}
 
     def close(self) -> None:
@@ -48,11 +56,20 @@ class Lattice:
         if missing := [context for context in contexts if (context, frame) not in self._rows]:
             place = frame - self._first
             answer = yield Request(missing, self._frames[place : None if ahead else place + 1])
+            if self._skips:
+                answer, steps = answer[..., :-1], answer[..., -1]
+                self._steps |= {
+                    (missing[index], frame + later): int(step) for (index, later), step in np.ndenumerate(steps)
+                }
             answer = self._language.hold(answer) if self._language else answer
             answer[..., BLANK] -= self._blank_penalty
             for index, context in enumerate(missing):
                 self._rows |= {(context, frame + later): answer[index, later] for later in range(answer.shape[1])}
         return [self._rows[context, frame] for context in contexts]
+
+    def step(self, context: Context, frame: int) -> int:
+        """The frames to move on by, once what one of the `rows` says has been written."""
+        return self._steps.get((context, frame), 0)
 
     def token(self, row: Floats, token: int, frame: int) -> Token:
         """A token's probability is the one given that something is written: whether to wait is another question."""
@@ -60,17 +77,21 @@ class Lattice:
         probability = math.exp(row[token])
         return Token(token, frame, probability / max(written, probability))
 
-    def greedy(self, context: Context, frames: range) -> Searching[tuple[Tokens, Context]]:
-        """The likeliest token each time, from `context` through `frames`; and the context after them."""
+    def greedy(self, context: Context, frames: range) -> Searching[tuple[Tokens, Context, int]]:
+        """The likeliest token each time, from `context` through `frames`; the context after them, and the next frame."""
         tokens = []
-        for frame in frames:
+        frame = frames.start
+        while frame < frames.stop:
             for _ in range(self.max_tokens_per_frame):
-                (row,) = yield from self.rows([context], frame, ahead=True)
-                if (likeliest := int(row.argmax())) == BLANK:
+                (row,) = yield from self.rows([context], frame, ahead=not self._skips)
+                likeliest, step = int(row.argmax()), self.step(context, frame)
+                if likeliest != BLANK:
+                    tokens.append(self.token(row, likeliest, frame))
+                    context = self.after(context, likeliest)
+                if likeliest == BLANK or step:
                     break
-                tokens.append(self.token(row, likeliest, frame))
-                context = self.after(context, likeliest)
-        return tuple(tokens), context
+            frame += max(step, 1)
+        return tuple(tokens), context, frame
 
 
 class TransducerSearch(ABC):
@@ -96,8 +117,11 @@ class TransducerSearch(ABC):
 class TransducerGreedy(TransducerSearch):
     """Greedy search."""
 
+    _next_frame = 0
+
     def advance(self, frame: int) -> Searching[None]:
-        written, self.context = yield from self.lattice.greedy(self.context, range(frame, frame + 1))
+        frames = range(max(frame, self._next_frame), frame + 1)
+        written, self.context, self._next_frame = yield from self.lattice.greedy(self.context, frames)
         if written:
             self.best += written
 
@@ -111,6 +135,8 @@ class _Entry:
     context: Context
     match: Match
     log_prob: float
+    next_frame: int = 0
+    """A TDT skips those before it."""
 
     @property
     def promise(self) -> float:
@@ -136,14 +162,24 @@ class TransducerBeam(TransducerSearch):
         self.best, self._entries = kept, [_Entry(ids, kept, self.context, match, 0.0)]
 
     def advance(self, frame: int) -> Searching[None]:
-        passed: dict[tuple[int, ...], _Entry] = {}
-        writing = self._entries
+        passed = {entry.ids: entry for entry in self._entries if entry.next_frame > frame}
+        writing = [entry for entry in self._entries if entry.next_frame <= frame]
         for _ in range(self.lattice.max_tokens_per_frame):
+            if not writing:
+                break
             rows = yield from self.lattice.rows([entry.context for entry in writing], frame, ahead=False)
             for entry, row in zip(writing, rows, strict=True):
-                _add(passed, entry, entry.log_prob + float(row[BLANK]))
-            if not (writing := self._longer(writing, rows, frame, passed)):
-                break
+                step = self.lattice.step(entry.context, frame)
+                _add(
+                    passed,
+                    replace(entry, next_frame=frame + step) if step else entry,
+                    entry.log_prob + float(row[BLANK]),
+                )
+            longer = self._longer(writing, rows, frame, passed)
+            writing = [entry for entry in longer if entry.next_frame <= frame]
+            for entry in longer:
+                if entry.next_frame > frame:
+                    _add(passed, entry, entry.log_prob)
         for entry in writing:  # it has written all that one frame may, and moves on with no blank
             _add(passed, entry, entry.log_prob)
 
@@ -177,6 +213,7 @@ class TransducerBeam(TransducerSearch):
                 else self.lattice.after(entry.context, token),
                 match,
                 entry.log_prob + float(row[token]),
+                frame + self.lattice.step(entry.context, frame),
             )
             for _, entry, row, token, match in options[: self._beam]
         ]
