@@ -79,7 +79,7 @@ def _posteriorgram(model: Recognizer, samples: Samples) -> plots.Posteriorgram:
     frames = windows[:, :chunk].reshape(-1, output.shape[1])
     lattice = Lattice(model.transducer.config.max_tokens_per_frame, None, manifest.decoding.blank_penalty)
     lattice.open(0, frames)
-    ((tokens, _),) = model.transducer.run([lattice.greedy(model.transducer.start, range(len(frames)))])
+    ((tokens, *_),) = model.transducer.run([lattice.greedy(model.transducer.start, range(len(frames)))])
     ids = [token.id for token in tokens]
     certain = np.where(np.arange(len(manifest.tokens)) == np.array(ids)[:, None], 0, -np.inf).astype(np.float32)
     spikes = as_spikes(ids, [token.frame for token in tokens], certain, len(frames))

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from firstword.runtime.asr.loudness import decibels
 from firstword.runtime.asr.words import letters_of
 from firstword.runtime.events import Word
 from firstword.runtime.samples import SAMPLE_RATE, Samples
@@ -18,6 +19,8 @@ CONTEXT = int(1.2 * SAMPLE_RATE)
 """The samples that are heard on either side of a cut."""
 
 _STEP, _PAUSE_STEPS = SAMPLE_RATE // 50, 12
+_LEVEL_STEP, _LONG_PAUSE_STEPS, _LEAST_CLIP_STEPS = SAMPLE_RATE // 10, 6, 30
+_UNDER_SPEECH_DB, _STEADY_DB = 20.0, 6.0
 _SAME_WORD_S = 0.33  # two hearings place one word within this
 
 
@@ -54,6 +57,22 @@ class Recording:
             return start + longest
         loudness = np.convolve(steps.std(1), np.ones(_PAUSE_STEPS), "valid")
         return first + (len(loudness) - 1 - int(loudness[::-1].argmin()) + _PAUSE_STEPS // 2) * _STEP
+
+    def long_pause(self, start: int, end: int) -> int | None:
+        """The middle of the first pause in this span that is long enough to cut at with no context, if there is one.
+
+        It is far under the sound before it, and steady, which a much fainter talker would not be.
+        """
+        levels = decibels(self.between(start, end), _LEVEL_STEP)
+        if len(levels) < _LONG_PAUSE_STEPS:
+            return None
+        windows = np.lib.stride_tricks.sliding_window_view(levels, _LONG_PAUSE_STEPS)
+        peaks = windows.max(1)
+        is_pause = (peaks < np.maximum.accumulate(levels)[: len(peaks)] - _UNDER_SPEECH_DB) & (
+            peaks < np.median(windows, 1) + _STEADY_DB
+        )
+        is_pause[:_LEAST_CLIP_STEPS] = False
+        return start + (int(is_pause.argmax()) + _LONG_PAUSE_STEPS // 2) * _LEVEL_STEP if is_pause.any() else None
 
 
 class Joiner:

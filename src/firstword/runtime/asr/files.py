@@ -57,15 +57,16 @@ def _at_16_khz(blocks: Iterable[Block]) -> Iterator[Samples]:
 
 
 def _clips(audio: Iterable[Samples], longest: int) -> Iterator[_Clip]:
-    recording, begin = Recording(), 0
+    """A clip is normalised as a whole, so it ends at a long pause if it can: another talker may follow."""
+    recording, begin, start = Recording(), 0, 0
     for samples in audio:
         for at in range(0, len(samples), longest):
             recording.append(samples[at : at + longest])
             while recording.end > begin + longest + CONTEXT:
-                start, begin = max(begin - CONTEXT, 0), recording.pause_before(begin, longest)
-                yield _Clip(recording.between(start, begin + CONTEXT), start, begin / SAMPLE_RATE)
-                recording.forget_before(begin - CONTEXT)
-    start = max(begin - CONTEXT, 0)
+                pause = recording.long_pause(begin, begin + longest)
+                begin, context = (pause, CONTEXT // 6) if pause else (recording.pause_before(begin, longest), CONTEXT)
+                yield _Clip(recording.between(start, begin + context), start, begin / SAMPLE_RATE)
+                recording.forget_before(start := max(begin - context, start))
     yield _Clip(recording.between(start, recording.end), start, math.inf)
 
 
