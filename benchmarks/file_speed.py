@@ -77,7 +77,9 @@ def main(model: str, teacher: str, corpus: Path, folder: Path, minutes: float) -
     def row(name: str, speed: float, heard: list | None = None) -> None:
         text = " ".join(part.text for part in heard or [])
         errors = word_errors(standardised([" ".join(texts)], "en"), standardised([text], "en"))
-        print(f"| {name} | {speed:.1f} | {f'{errors.rate:.1%} of {errors.lengths.sum()}' if heard else ''} |", flush=True)
+        print(
+            f"| {name} | {speed:.1f} | {f'{errors.rate:.1%} of {errors.lengths.sum()}' if heard else ''} |", flush=True
+        )
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

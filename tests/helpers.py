@@ -125,7 +125,7 @@ def hear_frame(transcript, log_probs, now_s, encoded=None):
     """Take a transcript and its CTC search past one frame, as a stream does."""
     likeliest = int(log_probs.argmax())
     transcript._search.advance(transcript.frames, log_probs, likeliest)
-    transcript.advance(likeliest != 0, now_s, encoded)
+    transcript.advance(transcript.is_speech(likeliest), now_s, encoded)
     return transcript.events()
 
 

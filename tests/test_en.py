@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from audio_kinds import ENCODED, encode, write_kinds
-from helpers import noise, play, text_of, words_of
+from helpers import finals, noise, play, text_of, words_of
 from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
 from skips import NO_BASE_WEIGHTS, NO_EN
@@ -104,6 +104,41 @@ def test_zeros_dc_and_faint_noise_give_nothing_and_speech_is_then_heard(en, sent
     during = en.accept_many(streams, [speech + background[: len(speech)] for background in quiet])
     heard = [text_of(a + b) for a, b in zip(during, en.finish_many(streams), strict=True)]
     assert word_errors([text_of(play(en, speech))] * 3, heard).rate < 0.15
+
+
+def test_a_stream_that_starts_with_its_first_sound_has_the_first_word(en, sentences):
+    for _, samples, _ in sentences[:4]:
+        first_sound = int(np.argmax(np.abs(samples) > 0.05 * np.abs(samples).max()))
+        whole, cut = (text_of(play(en, samples[start : first_sound + 32000])) for start in (0, first_sound))
+        assert whole.split()[0] == cut.split()[0]
+
+
+def test_quiet_speech_after_a_bang_and_speech_between_digital_silences_are_heard(en, sentences):
+    text, samples, _ = min(sentences, key=lambda each: abs(len(each[1]) - 64000))
+    quiet = 0.01 * samples / np.abs(samples).max()
+    for audio in np.append(noise(3200, level=0.3), quiet), np.pad(samples, (24000, 32000)):
+        assert word_errors([text] * 2, [text_of(play(en, audio)), text_of(en.transcribe(audio))]).rate < 0.15
+
+
+def test_a_short_endpoint_cuts_no_word_in_two(en, sentences):
+    for _, samples, _ in sentences[:3]:
+        short, usual = (text_of(play(en, samples, second_pass=False, endpoint_s=each)) for each in (0.1, 9))
+        assert short == usual
+
+
+def test_a_talker_20_db_down_does_not_hold_an_utterance_open(en, sentences):
+    text, samples, end = min(sentences, key=lambda each: abs(len(each[1]) - 64000))
+    other = max((each for _, each, _ in sentences), key=len)[: len(samples) + 64000]
+    audio = np.pad(samples, (0, 64000))
+    audio[16000:] += 0.1 * other[: len(audio) - 16000] * samples.std() / other.std()
+    first = finals(play(en, audio))[0]
+    assert first.time < end / 16000 + 1.7 and word_errors([text], [first.text]).rate < 0.25
+
+
+def test_the_final_text_of_telephone_audio_is_the_offline_models(en, sentences, tmp_path):
+    encode(tmp_path / "a.wav", sentences[1][1], *ENCODED["mu-law.wav"])
+    heard = text_of(play(en, load_audio(tmp_path / "a.wav")))
+    assert word_errors([text_of(en.transcribe(tmp_path / "a.wav"))], [heard]).rate < 0.06
 
 
 def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, try_to_load_from_cache
 
 import firstword
 from firstword import FirstwordError, first_use, loading
@@ -25,7 +25,7 @@ REVISION = "a" * 40
 
 @pytest.fixture
 def hub(parakeet, conversion, tmp_path, monkeypatch):
-    """The files that it serves; `hub.asked` lists the downloads."""
+    """The files that it serves; `hub.asked` has the byte at which each download began."""
 
     class Files(dict):
         asked: list
@@ -34,25 +34,23 @@ def hub(parakeet, conversion, tmp_path, monkeypatch):
     files.asked = []
 
     class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            content = files.get(self.path.removeprefix(f"/maker/parakeet/resolve/{REVISION}/"))
-            self.send_response(403 if content is None else 200)
-            self.send_header("X-Repo-Commit", REVISION)
-            self.send_header("ETag", hashlib.sha256(content or b"").hexdigest())
-            self.send_header("Content-Length", str(len(content or b"")))
-            self.end_headers()
-            return content or b""
-
         def do_GET(self):
-            files.asked.append(self.path)
-            self.wfile.write(self.do_HEAD())
+            content = files.get(self.path.removeprefix(f"/maker/parakeet/resolve/{REVISION}/"))
+            first = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+            files.asked.append(first)
+            self.send_response(403 if content is None else 206 if first else 200)
+            self.send_header("Content-Length", str(len(content or b"") - first))
+            self.end_headers()
+            self.wfile.write((content or b"")[first:])
 
         def log_message(self, *_):
             pass
 
     source, weights = tmp_path / "builtin/en", files["model.safetensors"]
     sha256 = hashlib.sha256(weights).hexdigest()
-    base = BaseWeights(repo="maker/parakeet", revision=REVISION, file="model.safetensors", bytes=1, sha256=sha256)
+    base = BaseWeights(
+        repo="maker/parakeet", revision=REVISION, file="model.safetensors", bytes=len(weights), sha256=sha256
+    )
     write_template(conversion[0] / "model", base, open_checkpoint(str(parakeet)).facts, source)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -103,6 +101,17 @@ def test_a_full_disk_is_one_line_with_the_place(hub, monkeypatch, tmp_path):
     monkeypatch.setattr(template, "write_checksums", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
     with pytest.raises(FirstwordError, match=rf"^en: cannot be built in {tmp_path}\S+ \(No space left\); HF_HOME"):
         firstword.load("en")
+
+
+def test_a_download_that_was_cut_short_carries_on(hub, tmp_path):
+    weights, blobs = hub["model.safetensors"], tmp_path / "hub/models--maker--parakeet/blobs"
+    blobs.mkdir(parents=True)
+    (blobs / f"{hashlib.sha256(weights).hexdigest()}.firstword.incomplete").write_bytes(weights[:1000])
+    firstword.load("en")
+    assert hub.asked == [1000] and not list(blobs.iterdir())
+    assert (
+        Path(try_to_load_from_cache("maker/parakeet", "model.safetensors", revision=REVISION)).read_bytes() == weights
+    )
 
 
 def test_weights_with_another_hash_are_refused(hub):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
 import hashlib
 import os
@@ -74,6 +75,10 @@ def staged(target: Path) -> Iterator[Path]:
         if target.is_dir():
             target.rmdir()  # only an empty folder gives way
         stage.replace(target)
+    except OSError as error:
+        if error.errno == errno.ENOSPC:  # a failed write does not know its file
+            error.filename = str(target)
+        raise
     finally:
         _remove(stage)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import shutil
 from pathlib import Path
@@ -72,19 +73,36 @@ def _build(source: Path, folder: Path) -> None:
 
 
 def _download(base: BaseWeights, name: str, then: str) -> Path:
-    """Fetch the base weights, and check them."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    """Fetch the base weights into the hub's cache, unless they are there, and check them."""
+    from huggingface_hub import constants
 
-    cached = try_to_load_from_cache(base.repo, base.file, revision=base.revision)
-    fetch = "reads the cached" if cached else f"downloads {base.bytes / 1e9:.2f} GB of"
+    repo = Path(constants.HF_HUB_CACHE, f"models--{base.repo.replace('/', '--')}")
+    path = repo / "snapshots" / base.revision / base.file
+    fetch = "reads the cached" if path.is_file() else f"downloads {base.bytes / 1e9:.2f} GB of"
     note(f"{name}: the first use {fetch} {base.repo}, and {then}")
-    try:
-        path = Path(hf_hub_download(base.repo, base.file, revision=base.revision))
-    except Exception as error:  # the hub client's network errors share no base class
-        raise FirstwordError(f"{name}: cannot download {base.file} of {base.repo} ({first_line(error)})") from error
-    if file_sha256(path) != base.sha256:
+    fetched = path if path.is_file() else _fetch(base, name, repo / "blobs" / f"{base.sha256}.firstword.incomplete")
+    if file_sha256(fetched) != base.sha256:
         raise FirstwordError(
             f"{name}: {base.file} of {base.repo} is not the file that it was trained on (its SHA-256 differs); "
-            f"delete {path.resolve()} and try again"
+            f"delete {fetched.resolve()} and try again"
         )
-    return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return fetched if fetched == path else fetched.replace(path)
+
+
+def _fetch(base: BaseWeights, name: str, partial: Path) -> Path:
+    """Carry on from whatever an earlier try left in `partial`. `hf_hub_download` would start again."""
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.file_download import http_get
+    from huggingface_hub.utils import build_hf_headers
+
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    with partial.open("ab") as file:
+        try:
+            url = hf_hub_url(base.repo, base.file, revision=base.revision)
+            http_get(url, file, resume_size=file.tell(), headers=build_hf_headers(), expected_size=base.bytes)
+        except Exception as error:  # the hub client's network errors share no base class
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                raise
+            raise FirstwordError(f"{name}: cannot download {base.file} of {base.repo} ({first_line(error)})") from error
+    return partial

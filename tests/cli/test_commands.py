@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,11 +12,14 @@ import types
 import numpy as np
 import pytest
 import soundfile
-from helpers import FIRSTWORD, run_firstword, snapshot
+import typer.main
+from helpers import FIRSTWORD, invoke, run_firstword, snapshot
 from typer.testing import CliRunner
 
 from firstword.cli.main import app
+from firstword.cli.transcribe import hotword_options
 from firstword.demo import ALIGNMENTS, TEST
+from firstword.kws.recipe import load_kws_recipe
 
 
 def json_lines(*arguments, **options):
@@ -134,3 +139,24 @@ def test_help_loads_no_large_package():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1].split()
     assert "typer" in loaded
     assert not {"torch", "numpy", "onnxruntime", "av", "pydantic", "huggingface_hub"} & set(loaded)
+
+
+def test_each_commands_help_has_an_example_that_parses_and_no_python_types():
+    assert invoke("--version").stdout.startswith("firstword 0.")
+    assert "..." not in invoke("--help").stdout.partition("Commands:")[2]
+    root = typer.main.get_command(app)
+    for name, command in root.commands.items():
+        for path in [[name, each] for each in getattr(command, "commands", [])] or [[name]]:
+            text = invoke(*path, "--help").stdout
+            assert not re.search("<(str|int|float|path|list)", text), path
+            example = shlex.split(text.partition("Example:")[2])
+            assert example[: 1 + len(path)] == ["firstword", *path]
+            assert all(word in text.partition("Example:")[0] for word in example if word.startswith("--"))
+
+
+def test_commas_part_hotwords_and_yes_is_a_keyword():
+    assert hotword_options(["a b,c", "d"], None, None)["hotwords"] == ["a b", "c", "d"]
+    assert [load_kws_recipe("spotter", [f"keywords={each}"]).keywords for each in ("yes", "[no,on]")] == [
+        "yes",
+        "no,on",
+    ]

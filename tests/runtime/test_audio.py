@@ -208,7 +208,7 @@ def test_channels_that_cancel_and_big_endian_samples_give_the_sound(tmp_path, ch
 
 
 def ffmpegs_frames(path):
-    """(time, the file's start, mono samples, rate) for each frame that FFmpeg decodes, until its clock or its format breaks."""
+    """(time, the file's start, mono samples, rate) of each frame that FFmpeg decodes, until its clock breaks."""
     frames = []
     with suppress(av.FFmpegError, IndexError), av.open(str(path), metadata_errors="ignore") as container:
         for packet in container.demux(container.streams.audio[0]):

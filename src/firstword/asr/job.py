@@ -17,7 +17,8 @@ from firstword.data.index import Entry, Index
 from firstword.data.left_out import LeftOut
 from firstword.data.pieces import decodable, evenly_spaced
 from firstword.data.published import corpus_paths
-from firstword.data.text import split_words
+from firstword.data.sound_digest import sound_digest
+from firstword.data.text import split_words, unspoken_parts
 from firstword.data.utterance import Utterance
 from firstword.loading import is_hub_name
 from firstword.progress import note
@@ -28,6 +29,7 @@ from firstword.training.run_folder import digest
 Kind = TypeVar("Kind", StudentRecipe, ConvertRecipe)
 
 _TEXTS_FOR_TOKENS = 300_000
+_FEW_MINUTES = 120
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,16 @@ class AsrJob(Job[Kind]):
     def data_summary(self) -> list[str]:
         count = len(self.corpus.train)
         minutes = self.corpus.facts.seconds / 60
-        return [f"{count} utterances to train on ({minutes:.1f} minutes), {len(self.valid)} to validate on"]
+        lines = [
+            f"{count} utterances to train on ({minutes:.1f} minutes), {len(self.valid)} to validate on; "
+            f"{self.corpus.facts.transcribed} and {sum(each.text is not None for each in self.valid)} have text"
+        ]
+        if isinstance(self.recipe, StudentRecipe) and minutes < _FEW_MINUTES:
+            lines.append(
+                "so little audio teaches a new student only a small, fixed set of words; general speech takes hundreds "
+                "of hours. With --recipe convert, a pretrained model streams after about one"
+            )
+        return lines
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -90,6 +101,7 @@ class AsrJob(Job[Kind]):
             "--train": self.corpus.facts.digest,
             "the pieces of long recordings": self.corpus.facts.pieces,
             "--valid": digest(self.valid),
+            "the sound in its files": self.corpus.facts.sound + sound_digest(self.valid),
         }
 
     def learn_tokens(self: AsrJob[StudentRecipe]) -> Tokenizer:
@@ -99,6 +111,8 @@ class AsrJob(Job[Kind]):
         texts = [entry.utterance.text or "" for entry in evenly_spaced(whole, _TEXTS_FOR_TOKENS)]
         if len(texts) < len(whole):
             texts += self.corpus.facts.alphabet
+        if unspoken := [part for text in texts for part in unspoken_parts(text)]:
+            note(f"left {len(unspoken)} tags and symbols out of the vocabulary, such as {unspoken[0]!r}")
         if not any(map(split_words, texts)):
             raise FirstwordError("the training transcripts hold no words")
         return (

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import sentencepiece
 
-from firstword.data.text import normalise
+from firstword.data.text import as_spoken
 from firstword.runtime.asr.text import BLANK, WORD_MARK
 from firstword.runtime.errors import FirstwordError, first_line
 
@@ -38,11 +38,11 @@ class CharacterTokenizer:
 
     @classmethod
     def learn(cls, texts: Iterable[str]) -> CharacterTokenizer:
-        seen = {char for text in texts for char in normalise(text).replace(" ", WORD_MARK)}
+        seen = {char for text in texts for char in as_spoken(text).replace(" ", WORD_MARK)}
         return cls([BLANK_TOKEN, UNKNOWN_TOKEN, *sorted(seen)])
 
     def encode(self, text: str) -> list[int]:
-        return [self._ids.get(char, _UNKNOWN) for char in normalise(text).replace(" ", WORD_MARK)]
+        return [self._ids.get(char, _UNKNOWN) for char in as_spoken(text).replace(" ", WORD_MARK)]
 
 
 class PieceTokenizer:
@@ -59,7 +59,7 @@ class PieceTokenizer:
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=map(normalise, texts),
+                sentence_iterator=map(as_spoken, texts),
                 model_writer=model,
                 model_type="bpe",
                 vocab_size=size,
@@ -83,4 +83,4 @@ class PieceTokenizer:
         return cls(model.getvalue())
 
     def encode(self, text: str) -> list[int]:
-        return list(self._processor.encode(normalise(text)))
+        return list(self._processor.encode(as_spoken(text)))

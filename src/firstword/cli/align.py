@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 def align(
     data: Annotated[list[Path], Argument(help="Corpora. Of one with several splits, the test split is read.")],
-    teacher: Annotated[str, Option(help="An offline CTC model: ours, a WeNet folder, or one from transformers.")],
+    teacher: Annotated[
+        str, Option(metavar="MODEL", help="An offline CTC model: ours, a WeNet folder, or one from transformers.")
+    ],
     out: Annotated[Path, Option(metavar="CTM", help="The file to write.")],
 ) -> None:
     """Estimate word times with an offline model, for --alignments."""

@@ -15,9 +15,9 @@ def bench(
     model: Model,
     streams: Annotated[
         list[int] | None,
-        Option(min=1, max=4096, help="Live streams to step together. May repeat; 1 and 64 by default."),
+        Option(metavar="N", min=1, max=4096, help="Live streams to step together. May repeat; 1 and 64 by default."),
     ] = None,
-    steps: Annotated[int, Option(min=1, help="Steps to time.")] = 200,
+    steps: Annotated[int, Option(metavar="N", min=1, help="Steps to time.")] = 200,
     precision: Precision = None,
     threads: Threads = 1,
     as_json: Json = False,

@@ -20,10 +20,14 @@ def compare(
     test: Annotated[Paths, Option(metavar="DATA", help="May repeat. The recipe's corpus has its own.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="compare-RECIPE if not given. It carries on there.")] = None,
     rows: Annotated[str | None, Option(metavar="A,B|FILE", help="Some of the rows, or a YAML file of others.")] = None,
-    seeds: Annotated[int, Option(min=1, max=100, help="For each main row.")] = 3,
-    sweep_seeds: Annotated[int, Option(min=1, max=100, help="For each of the other rows.")] = 1,
-    jobs: Annotated[int | None, Option(min=1, max=256, help="Runs at a time: one for each GPU, or else one.")] = None,
-    teacher: Annotated[str | None, Option(help="As for distill. Without it, one is trained for all rows.")] = None,
+    seeds: Annotated[int, Option(metavar="N", min=1, max=100, help="For each main row.")] = 3,
+    sweep_seeds: Annotated[int, Option(metavar="N", min=1, max=100, help="For each of the other rows.")] = 1,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, max=256, help="Runs at a time: one for each GPU, or else one.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="As for distill. Without it, one is trained for all rows.")
+    ] = None,
     steps: Steps = None,
     changes: Changes = None,
     alignments: Annotated[

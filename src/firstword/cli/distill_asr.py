@@ -15,7 +15,8 @@ def distill_asr(
     out: Out,
     train: Train = None,
     teacher: Annotated[
-        str | None, Option(help="Ours, a WeNet folder or a transformers CTC model. Else one is trained.")
+        str | None,
+        Option(metavar="MODEL", help="Ours, a WeNet folder or a transformers CTC model. Else one is trained."),
     ] = None,
     init: Annotated[
         Path | None, Option(metavar="DIR", help="A WeNet model to start from; also the teacher, unless one is named.")

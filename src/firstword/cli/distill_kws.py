@@ -22,7 +22,9 @@ def distill_kws(
     out: Out,
     train: Train = None,
     keywords: Keywords = None,
-    teacher: Annotated[str | None, Option(help=f"A folder from `teacher kws`, or {ENCODER_HELP}")] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help=f"A folder from `teacher kws`, or {ENCODER_HELP}")
+    ] = None,
     valid: Valid = None,
     negatives: Negatives = None,
     valid_negatives: ValidNegatives = None,

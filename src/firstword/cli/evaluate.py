@@ -15,10 +15,16 @@ def evaluate(
     data: Annotated[Path, Argument(help="A corpus with transcripts, or a folder of recordings for each word.")],
     alignments: Alignments = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
-    teacher: Annotated[str | None, Option(help="Score this teacher too. A report finds the run's own.")] = None,
-    language: Annotated[
-        str | None, Option(metavar="CODE", help="Hold the model to it, and score with Whisper's normaliser for it.")
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="Score this teacher too. A report finds the run's own.")
     ] = None,
+    language: Annotated[
+        str | None, Option(metavar="CODE", help="Hold the model to it, and normalise the texts for it.")
+    ] = None,
+    normalise: Annotated[
+        bool,
+        Option(help="Score by Whisper's normaliser, as leaderboards do. Else only case and punctuation are ignored."),
+    ] = True,
     negatives: Negatives = None,
     noise: Noise = None,
     snr: Annotated[
@@ -43,5 +49,5 @@ def evaluate(
     from firstword.asr.evaluation.run import evaluate_corpus
 
     refuse("a recogniser", negatives=negatives, noise=noise, snr=snr, threshold=threshold)
-    results = evaluate_corpus(loaded, data, alignments, teacher, report, language)
+    results = evaluate_corpus(loaded, data, alignments, teacher, report, language, normalise)
     return print_json(results.summary()) if as_json else print_results(results)

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 E = TypeVar("E")
 
-_NO_AUDIO = {".txt", ".srt", ".vtt", ".json"}
-
 
 class Input(NamedTuple):
     """One source of audio: a file, standard input or the microphone."""
@@ -74,16 +72,14 @@ def open_inputs(
 
 def _audio_under(folder: Path) -> list[Path]:
     """The audio and video files at any depth, but for hidden ones. Files of unknown kinds are counted."""
-    from firstword.data.readers.folder import AUDIO_SUFFIXES
-    from firstword.progress import note
+    from firstword.data.readers.folder import AUDIO_SUFFIXES, report_other_files
 
     visible = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    files = sorted(path for path in visible if not path.is_dir() and path.suffix.lower() not in _NO_AUDIO)
-    if others := [file for file in files if file.suffix.lower() not in AUDIO_SUFFIXES]:
-        note(printable(f"{folder}: left out {len(others)} files that are not named as audio, such as {others[0].name}"))
-    if len(others) == len(files):
+    files = sorted(path for path in visible if not path.is_dir())
+    report_other_files(folder, files)
+    if not (audio := [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]):
         raise FirstwordError(f"{folder}: it holds no audio files")
-    return [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
+    return audio
 
 
 def played(stream: Stream[E], source: Input) -> Iterator[E]:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from firstword.cli.align import align
 from firstword.cli.bench import bench
@@ -32,6 +35,13 @@ _EXTRAS = {
     "zeroconf": "discovery",
 }
 
+
+class _Command(TyperCommand):
+    def get_help(self, ctx: Any) -> str:
+        """Without the Python type that Typer puts after each argument."""
+        return re.sub(r" <(list\[)?(str|path)\]?>", lambda found: " " * len(found[0]), super().get_help(ctx))
+
+
 app = typer.Typer(
     help="Turn offline speech models into streaming ones, and run them on a plain CPU.",
     no_args_is_help=True,
@@ -39,29 +49,53 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-distill = typer.Typer(help="Distil a streaming model from an offline teacher.", no_args_is_help=True)
+distill = typer.Typer(help="Make a streaming model from an offline teacher.", no_args_is_help=True)
 teacher = typer.Typer(help="Train a non-streaming teacher.", no_args_is_help=True)
-distill.command("asr")(distill_asr)
-distill.command("kws")(distill_kws)
-teacher.command("asr")(teacher_asr)
-teacher.command("kws")(teacher_kws)
+for group, name, function, summary, example in [
+    (app, "transcribe", transcribe, "Turn files, a pipe or the microphone into text.", "talk.mp3 --format srt"),
+    (app, "spot", spot, "Listen for keywords.", "--mic --model computer"),
+    (app, "serve", serve, "Serve OpenAI's API, Vosk and Wyoming.", "--model run --model computer"),
+    (app, "evaluate", evaluate, "Measure a model's errors and delay.", "run corpus/ --report report.html"),
+    (app, "info", info, "Describe a model.", "computer"),
+    (app, "bench", bench, "Time a model on this machine.", "computer --streams 100"),
+    (app, "export", export, "Write a model for another runtime.", "run --to sherpa-onnx --out sherpa"),
+    (app, "align", align, "Estimate a corpus's word times.", "corpus/ --teacher run --out words.ctm"),
+    (app, "compare", compare, "Make one of the papers' tables.", "aishell1 --dry-run"),
+    (app, "demo", demo, "Run everything, on synthetic speech.", "--out runs/demo"),
+    (distill, "asr", distill_asr, "A recogniser.", "--train corpus/ --out run"),
+    (distill, "kws", distill_kws, "A keyword spotter.", '--train recordings/ --keywords "hey robot" --out wake'),
+    (teacher, "asr", teacher_asr, "A recogniser.", "--train corpus/ --out teacher"),
+    (teacher, "kws", teacher_kws, "A keyword classifier.", "--train recordings/ --keywords yes,no --out teacher"),
+]:
+    command = {app: name, distill: f"distill {name}", teacher: f"teacher {name}"}[group]
+    group.command(name, cls=_Command, short_help=summary, epilog=f"\b\nExample:\n  firstword {command} {example}")(
+        function
+    )
 app.add_typer(distill, name="distill")
 app.add_typer(teacher, name="teacher")
-app.command()(demo)
-app.command()(compare)
-app.command()(align)
-app.command()(transcribe)
-app.command()(spot)
-app.command()(serve)
-app.command()(evaluate)
-app.command()(export)
-app.command()(info)
-app.command()(bench)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"firstword {version('firstword')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack the transcript's script
+        # A terminal's locale may lack the transcript's script, and Windows would write a file in a code page.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         app(prog_name="firstword")
         return

@@ -13,7 +13,7 @@ MODEL_HELP = "A bundle's folder, a built-in model's name, or a Hugging Face repo
 
 Model = Annotated[str, Argument(help=MODEL_HELP)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
-Threads = Annotated[int, Option(min=1, max=256, help="Threads for the model.")]
+Threads = Annotated[int, Option(metavar="N", min=1, max=256, help="Threads for the model.")]
 Precision = Annotated[Literal["int8", "float32"] | None, Option(help="The bundle's own choice if not given.")]
 Alignments = Annotated[Path | None, Option(metavar="CTM", help="Word times to measure delay against.")]
 
@@ -26,19 +26,25 @@ Channel = Annotated[int | None, Option(min=0, metavar="N", help="One channel, fr
 Language = Annotated[str | None, Option(metavar="CODE", help="Write in this language's letters alone: en, de, ...")]
 Plain = Annotated[bool, Option("--plain", help="Lower case, and no punctuation.")]
 SecondPass = Annotated[bool, Option(help="The offline model gives the final text, where the bundle holds it.")]
-Beam = Annotated[int | None, Option(help="1 is greedy search, the default without --rescore or hotwords.")]
+Beam = Annotated[int | None, Option(metavar="N", help="1, greedy search; or 10 with --rescore or hotwords.")]
 Rescore = Annotated[bool, Option("--rescore", help="Run the attention decoder at each endpoint.")]
-Endpoint = Annotated[float | None, Option(metavar="SECONDS", help="The silence that ends an utterance.")]
-Hotwords = Annotated[list[str] | None, Option(metavar="PHRASE", help="A word or phrase to favour. May repeat.")]
+Endpoint = Annotated[
+    float | None, Option(metavar="SECONDS", help="The silence that ends an utterance: 1, or less after a full stop.")
+]
+Hotwords = Annotated[list[str] | None, Option(metavar="PHRASE", help="Words or phrases to favour, between commas.")]
 HotwordFile = Annotated[Path | None, Option(metavar="FILE", help="More of them, one a line.")]
-Boost = Annotated[float | None, Option(help="What each letter of a hotword adds to a log-probability.")]
+Boost = Annotated[float | None, Option(metavar="X", help="What each letter of a hotword adds to a log-probability: 1.")]
 
-Threshold = Annotated[float | None, Option(help="The score at which a keyword fires. The calibrated one if not given.")]
+Threshold = Annotated[
+    float | None, Option(metavar="X", help="The score at which a keyword fires. The calibrated one if not given.")
+]
 Negatives = Annotated[list[Path] | None, Option(metavar="DATA", help="Speech or noise with no keyword. May repeat.")]
 Noise = Annotated[list[Path] | None, Option(metavar="DIR", help="Recordings of noise to mix in. May repeat.")]
 
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder, or this run's own to carry on after a stop.")]
-Steps = Annotated[int | None, Option(min=1, help="Steps for every model that is trained.")]
+Steps = Annotated[
+    int | None, Option(metavar="N", min=1, help="Steps for every model that is trained; else the recipe's.")
+]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe setting. May repeat.")]
 
 

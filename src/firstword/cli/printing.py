@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,9 @@ def print_table(rows: list[list[str]]) -> None:
 
 def print_results(results: Results) -> None:
     from firstword.asr.evaluation import tables
+    from firstword.asr.evaluation.verdict import verdict
 
+    print(textwrap.fill(" ".join(verdict(results)), 100), end="\n\n")
     print(tables.accuracy_caption(results))
     print_table(tables.accuracy_table(results))
     if delays := tables.delay_table(results):

@@ -39,15 +39,29 @@ _PORTS = "With neither port given, both open; with a token or --host, only this 
 
 
 def serve(
-    model: Annotated[list[str] | None, Option("--model", "-m", help=f"{MODEL_HELP} May repeat; en by default.")] = None,
-    host: Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")] = Settings.host,
+    model: Annotated[
+        list[str] | None, Option("--model", "-m", metavar="MODEL", help=f"{MODEL_HELP} May repeat; en by default.")
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="The address to listen on. 0.0.0.0 lets other machines in.")
+    ] = Settings.host,
     vosk_port: Annotated[
         int | None,
-        Option("--port", "--vosk-port", min=0, max=65535, help=f"For all but Wyoming: {VOSK_PORT}. {_PORTS}"),
+        Option(
+            "--port",
+            "--vosk-port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            help=f"For all but Wyoming: {VOSK_PORT}. {_PORTS}",
+        ),
     ] = None,
-    wyoming_port: Annotated[int | None, Option(min=0, max=65535, help=f"For Home Assistant: {WYOMING_PORT}.")] = None,
+    wyoming_port: Annotated[
+        int | None, Option(metavar="PORT", min=0, max=65535, help=f"For Home Assistant: {WYOMING_PORT}.")
+    ] = None,
     token: Annotated[
-        str | None, Option(envvar="FIRSTWORD_TOKEN", help="The key that clients must give. Wyoming has none.")
+        str | None,
+        Option(metavar="TOKEN", envvar="FIRSTWORD_TOKEN", help="The key that clients must give. Wyoming has none."),
     ] = None,
     no_token: Annotated[bool, Option("--no-token", help="Let anyone in who can reach --host.")] = False,
     discovery: Annotated[bool, Option("--discovery", help="Let Home Assistant find the Wyoming port.")] = False,
@@ -57,12 +71,14 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, Option(metavar="URL", help="Let the pages of this site connect. May repeat.")
     ] = None,
-    max_streams: Annotated[int | None, Option(min=1, help="Measured at the start if not given.")] = None,
+    max_streams: Annotated[int | None, Option(metavar="N", min=1, help="Measured at the start if not given.")] = None,
     idle_timeout: Annotated[
         float,
         Option(min=0.1, max=86400, metavar="SECONDS", help="Close a connection that sends nothing for this long."),
     ] = Settings.idle_s,
-    threads: Annotated[int | None, Option(min=1, max=256, help="For a recogniser; all the cores by default.")] = None,
+    threads: Annotated[
+        int | None, Option(metavar="N", min=1, max=256, help="For a recogniser; all the cores by default.")
+    ] = None,
     language: Annotated[
         str | None,
         Option(metavar="CODE", help="The language of clients that name none."),

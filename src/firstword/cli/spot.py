@@ -16,7 +16,7 @@ from firstword.runtime.events import Detection
 
 
 def spot(
-    model: Annotated[str, Option("--model", "-m", help=MODEL_HELP)],
+    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help=MODEL_HELP)],
     audio: Audio = None,
     mic: Mic = False,
     raw_rate: RawRate = None,

@@ -21,7 +21,9 @@ def teacher_kws(
     out: Out,
     train: Train = None,
     keywords: Keywords = None,
-    model: Annotated[str | None, Option("--model", "--teacher", help=ENCODER_HELP.replace("an ", "An ", 1))] = None,
+    model: Annotated[
+        str | None, Option("--model", "--teacher", metavar="MODEL", help=ENCODER_HELP.replace("an ", "An ", 1))
+    ] = None,
     valid: Valid = None,
     negatives: Negatives = None,
     valid_negatives: ValidNegatives = None,

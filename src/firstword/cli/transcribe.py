@@ -42,7 +42,7 @@ from firstword.runtime.events import Event
 
 def transcribe(
     audio: Audio = None,
-    model: Annotated[str, Option("--model", "-m", help=MODEL_HELP)] = "en",
+    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help=MODEL_HELP)] = "en",
     mic: Mic = False,
     raw_rate: RawRate = None,
     track: Track = None,
@@ -59,10 +59,12 @@ def transcribe(
     rescore: Rescore = False,
     beam: Beam = None,
     endpoint: Endpoint = None,
-    max_utterance: Annotated[float | None, Option(metavar="SECONDS", help="End an utterance at this length.")] = None,
+    max_utterance: Annotated[
+        float | None, Option(metavar="SECONDS", help="End an utterance at this length: 30.")
+    ] = None,
     precision: Precision = None,
     threads: Annotated[
-        int | None, Option(min=1, max=256, help="All the cores for files, and one for live input.")
+        int | None, Option(metavar="N", min=1, max=256, help="All the cores for files, and one for live input.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -115,5 +117,6 @@ def _with_progress(name: str, events: Iterator[Event]) -> Iterator[Event]:
 
 def hotword_options(hotwords: list[str] | None, file: Path | None, boost: float | None) -> dict[str, Any]:
     """Gather the hotword arguments as options for `Recognizer.stream`."""
-    phrases = [*(hotwords or ()), *([line for _, line in read_lines(file)] if file else ())]
+    given = [phrase for each in hotwords or () for phrase in each.split(",") if phrase.strip()]
+    phrases = [*given, *([line for _, line in read_lines(file)] if file else ())]
     return {"hotwords": phrases or None, "boost": boost}

@@ -134,7 +134,7 @@ class RecognitionStudy:
 
     def _score_student(self, folder: Path) -> Scores:
         model = Recognizer(folder, precision="int8")
-        results = {name: evaluate(model, *corpus) for name, corpus in self._corpora.items()}
+        results = {name: evaluate(model, *corpus, standardise=False) for name, corpus in self._corpora.items()}
         return {name: _to_measured(each.live, each.rescored) for name, each in results.items()}
 
     def _score_teacher(self) -> Scores:

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firstword.data.readers import kaldi, lhotse, shards, wenetspeech
-from firstword.data.readers.folder import AUDIO_SUFFIXES, SplitName, read_folder, walk_folders
-from firstword.data.readers.json_lines import read_data_list, read_nemo
+from firstword.data.readers.folder import AUDIO_SUFFIXES, read_folder, walk_folders
+from firstword.data.readers.json_lines import read_manifest
 from firstword.data.readers.table import read_table
+from firstword.data.splits import SplitName, folders_of_split, split_of
 from firstword.data.utterance import Utterance
 from firstword.files import read_lines
 from firstword.runtime.errors import FirstwordError
 
+_LISTINGS = "data.list", "wav.scp", "metadata.csv", "metadata.jsonl"
 _WENETSPEECH = re.compile(rb'\s*\{.*"audios"\s*:\s*\[', re.DOTALL)
 
 
@@ -60,9 +62,7 @@ def open_listing(path: Path, split: SplitName, labels: bool = False) -> OpenCorp
     if not path.exists():
         raise FirstwordError(f"{path}: no such file or folder")
     if path.is_dir():
-        names = [wenetspeech.NAME, *(part + name for part in ("", f"{split}/") for name in ("data.list", "wav.scp"))]
-        names += [f"{split}.tsv"] if (path / "clips").is_dir() else []
-        listing = next((path / name for name in names if (path / name).is_file()), None)
+        listing = _listing_in(path, split)
         return open_listing(listing, split, labels) if listing and not _adds_nothing(listing) else None
     if path.suffix.lower() in AUDIO_SUFFIXES:
         raise FirstwordError(f"{path}: one audio file is not a corpus; give its folder, or a list of files")
@@ -73,6 +73,22 @@ def open_listing(path: Path, split: SplitName, labels: bool = False) -> OpenCorp
     if _is_wenetspeech(path):
         return OpenCorpus(wenetspeech.read_wenetspeech(path, wenetspeech.SUBSETS[split]), [path])
     return _open_by_first_line(path, split, labels)
+
+
+def _listing_in(folder: Path, split: SplitName) -> Path | None:
+    """The file that lists a folder's audio: its own, or that of its one subfolder for `split`."""
+    subfolders = sorted(each.name for each in folder.iterdir() if split_of(each.name) and each.is_dir())
+    own = folders_of_split(folder, subfolders, split) if len(set(map(split_of, subfolders))) > 1 else [split]
+    places = [folder, *(folder / name for name in own if len(own) == 1)]
+    listings = [folder / wenetspeech.NAME, *(place / name for place in places for name in _LISTINGS)]
+    listings += [folder / f"{split}.tsv"] if (folder / "clips").is_dir() else []
+    return next((each for each in listings if each.is_file() and (each.stem != "metadata" or _names_files(each))), None)
+
+
+def _names_files(metadata: Path) -> bool:
+    """Whether it is Hugging Face's, and not LJSpeech's, which has ids alone."""
+    with metadata.open("rb") as file:
+        return b"file_name" in file.read(10_000)
 
 
 def _adds_nothing(listing: Path) -> bool:
@@ -100,10 +116,8 @@ def _open_by_first_line(path: Path, split: SplitName, labels: bool) -> OpenCorpu
             utterances = chain.from_iterable(map(shards.read_shard, shards.listed_shards(path)))
             return OpenCorpus(utterances, chain([path], shards.listed_shards(path)))
         return OpenCorpus(read_table(path, labels), [path])
-    if "wav" in keys or not keys & {"audio_filepath", "supervisions", "recording_id", "sources"}:
-        return OpenCorpus(read_data_list(path), [path])
-    if "audio_filepath" in keys:
-        return OpenCorpus(read_nemo(path), [path])
+    if keys & {"wav", "audio_filepath"} or not keys & {"supervisions", "recording_id", "sources"}:
+        return OpenCorpus(read_manifest(path), [path])
     if "supervisions" in keys:
         return OpenCorpus(lhotse.read_cuts(path), [path])
     if "recording_id" in keys:

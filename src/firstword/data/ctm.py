@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import islice
@@ -18,6 +19,7 @@ from firstword.runtime.errors import FirstwordError
 _NOT_A_WORD = re.compile(r"<.*>|\[.*\]|\+.*\+|!?SIL", re.IGNORECASE)
 _PRONUNCIATION_NUMBER = re.compile(r"\(\d+\)$")
 _HEADER = re.compile(r"\S+\s+\S+\s+(start|begin)\S*\s+dur", re.IGNORECASE)
+_LONGEST_WORD_S = 5
 BY_TEACHER = ";; estimated by firstword align"
 """Begins the first line of a file that it wrote."""
 
@@ -55,6 +57,11 @@ def read_ctm(path: Path) -> dict[str, list[WordEnd]]:
             ) from None
         if not _NOT_A_WORD.fullmatch(word):
             aligned[key].append((start, start + duration, _PRONUNCIATION_NUMBER.sub("", word)))
+    lengths = [end - start for units in aligned.values() for start, end, _ in units]
+    if lengths and (typical := statistics.median(lengths)) > _LONGEST_WORD_S:
+        raise FirstwordError(
+            f"{path}: its words last about {typical:g}, so its times are not in seconds, as they must be"
+        )
     return {
         key: [end for _, end_s, unit in sorted(units) for end in _ends(unit, end_s)] for key, units in aligned.items()
     }

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from firstword.data.held_out import held_rows
+from firstword.data.sound_digest import sound_digest
 from firstword.data.utterance import Utterance
 
 
@@ -35,6 +36,9 @@ class CorpusTotals(BaseModel):
     seconds: float = 0.0
     digest: str = ""
     """The digest of the utterances that were not cut up."""
+    sound: str = ""
+    """The digest of what the files hold."""
+    transcribed: int = 0
     pieces: int = 0
     cut_recordings: int = 0
     shared: int = 0
@@ -129,7 +133,7 @@ def _hold_out(database: sqlite3.Connection) -> None:
 
 
 def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> CorpusTotals:
-    seconds = 0.0
+    seconds, transcribed = 0.0, 0
     digest = Digest()
     alphabet = []
     seen = set[str]()
@@ -139,6 +143,7 @@ def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> CorpusTotals:
     starts = {(utterance.start_s, utterance.path.stat().st_size) for utterance in valid}  # resolving a path is slow
     for utterance, length, file_bytes, piece in train:
         seconds += length
+        transcribed += utterance.text is not None
         pieces[min(piece, 2)] += 1
         if not piece:
             digest.add(utterance, file_bytes)
@@ -148,7 +153,9 @@ def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> CorpusTotals:
         if (utterance.start_s, file_bytes) in starts and utterance.source in sources:
             shared.add(utterance.source)
     counts = {"pieces": pieces[1] + pieces[2], "cut_recordings": pieces[1], "shared": len(shared)}
-    return CorpusTotals(seconds=seconds, digest=str(digest), alphabet=alphabet).model_copy(update=counts)
+    sound = sound_digest(entry.utterance for entry in train)
+    totals = CorpusTotals(seconds=seconds, digest=str(digest), sound=sound, transcribed=transcribed, alphabet=alphabet)
+    return totals.model_copy(update=counts)
 
 
 def _pack(entry: Entry) -> tuple[bytes, int, int | None, int]:

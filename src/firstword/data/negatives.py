@@ -11,7 +11,7 @@ from firstword.data.corpus import read_corpus
 from firstword.data.ctm import WordEnd, alignments_for
 from firstword.data.left_out import LeftOut
 from firstword.data.pieces import equal_pieces
-from firstword.data.readers.folder import SplitName
+from firstword.data.splits import SplitName
 from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.progress import note, track

@@ -54,4 +54,7 @@ def decodable(utterances: Collection[Utterance], purpose: str) -> list[Utterance
 
     Training finds the others as it goes; a report must not meet one.
     """
-    return [utterance for utterance, _ in decoded(utterances, purpose)]
+    left_out = LeftOut(purpose, len(utterances))
+    whole = [each for each, _ in left_out.readable(utterances, lambda each: sum(1 for _ in each.blocks()))]
+    left_out.report()
+    return whole

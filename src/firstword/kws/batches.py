@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from firstword.kws.data.mixing import Mixer
+from firstword.runtime.cores import count_cores
 from firstword.runtime.samples import SAMPLE_RATE
 from firstword.training.loop import WHOLE, Share
 
@@ -81,7 +82,7 @@ class Batches(Dataset[list[Batch]]):
         span = _ECHO_GROUP * echo
         groups = range(steps.start // span, -(-steps.stop // span))
         indices = range(groups.start * _ECHO_GROUP, groups.stop * _ECHO_GROUP)
-        fresh = iter(DataLoader(self, batch_size=None, sampler=indices, num_workers=workers))
+        fresh = iter(DataLoader(self, batch_size=None, sampler=indices, num_workers=min(workers, count_cores())))
         for group in groups:
             echoed = itertools.cycle(itertools.islice(fresh, _ECHO_GROUP))
             for step, batch in zip(range(group * span, min((group + 1) * span, steps.stop)), echoed, strict=False):

@@ -14,6 +14,7 @@ from firstword.data import download
 from firstword.data.ctm import WordEnd
 from firstword.data.pieces import at_most
 from firstword.data.published import corpus_paths
+from firstword.data.sound_digest import sound_digest
 from firstword.data.utterance import Utterance
 from firstword.kws.data.mixing import Mixer
 from firstword.kws.data.sources import Sources, read_splits
@@ -57,7 +58,9 @@ class KwsJob(Job[KwsRecipe]):
         for prefix, option, split in ("--", "--train", self.train), ("--valid-", "--valid", self.valid):
             identity[option] = digest(each.clip for each in split.recordings)
             identity |= {f"{prefix}negatives": digest(split.negatives), f"{prefix}noise": digest(split.noise)}
-        return identity
+        splits = self.train, self.valid
+        clips = ([*(each.clip for each in split.recordings), *split.negatives, *split.noise] for split in splits)
+        return identity | {"the sound in its files": "".join(map(sound_digest, clips))}
 
     def data_summary(self) -> list[str]:
         lines = []

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from firstword.data.published import KwsCorpusName
 from firstword.kws.data.mixing import ClipAugment, MixSettings
@@ -70,6 +71,10 @@ class CalibrationSettings(Settings):
     snr_db: Range = USUAL_SNR_DB
 
 
+def _joined(keywords: object) -> object:
+    return ",".join(map(str, keywords)) if isinstance(keywords, list) else keywords
+
+
 class KwsRecipe(RecipeFile):
     """Every setting of a run that trains a keyword spotter."""
 
@@ -77,7 +82,7 @@ class KwsRecipe(RecipeFile):
 
     seed: NonNegativeInt = 0
     corpus: KwsCorpusName | None = None
-    keywords: str | None = None
+    keywords: Annotated[str | None, BeforeValidator(_joined)] = None
     data: KwsDataSettings = KwsDataSettings()
     student: StudentConfig = StudentConfig()
     mix: MixSettings = MixSettings()

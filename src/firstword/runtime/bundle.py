@@ -89,7 +89,7 @@ class Decoding(Frozen):
     """A recogniser's default settings for endpoints, beam search and rescoring."""
 
     endpoint_s: float = Field(1.0, gt=0, le=MAX_UTTERANCE_S)
-    sentence_endpoint_s: float = Field(0.64, gt=0, le=MAX_UTTERANCE_S)
+    sentence_endpoint_s: float = Field(0.56, gt=0, le=MAX_UTTERANCE_S)
     """The endpoint once the live text ends in a full stop, a question mark or an exclamation mark."""
     max_utterance_s: float = Field(30.0, gt=0, le=MAX_UTTERANCE_S)
     beam: int = Field(10, ge=2, le=MAX_BEAM)

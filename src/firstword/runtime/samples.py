@@ -97,6 +97,14 @@ def resample(samples: Samples, sample_rate: int) -> Samples:
     return np.concatenate([resampler.process(samples), resampler.flush()])
 
 
+def at_16_khz(blocks: Iterable[Block]) -> Iterator[Samples]:
+    """Resample blocks as they come."""
+    for rate, alike in groupby(blocks, itemgetter(1)):
+        resampler = Resampler(check_rate(rate))
+        yield from (resampler.process(to_float(samples)) for samples, _ in alike)
+        yield resampler.flush()
+
+
 def in_long_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
     """Join a file's blocks: its audio is all there, and the engine is fastest with many chunks in a step."""
     for rate, alike in groupby(blocks, itemgetter(1)):

@@ -12,12 +12,11 @@ from firstword.files import write_text
 _FILE = "hub-revisions.json"
 
 _revisions: dict[str, str] = {}
-"""By repo, for the run that this process is doing."""
+"""By repo, for the runs that this process has done."""
 
 
 def recall(out: Path) -> None:
     """From now on, load the revisions that the run in `out` has used."""
-    _revisions.clear()
     with suppress(OSError, TypeError, ValueError):
         _revisions.update(json.loads((out / _FILE).read_bytes()))
 

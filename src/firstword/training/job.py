@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from firstword.progress import note
+from firstword.training import hub_revisions, processes
 from firstword.training.provenance import TeacherIdentity, identity_of
 from firstword.training.recipe import RecipeFile
 from firstword.training.run_folder import claimed, flattened
@@ -26,6 +27,9 @@ class Job(ABC, Generic[Kind]):
 
     local_settings: ClassVar[dict[str, Any]] = {"data": {"workers"}, "train": {"accumulate"}}
     """They concern this machine, not the result."""
+
+    def __post_init__(self) -> None:
+        hub_revisions.recall(self.out)
 
     @abstractmethod
     def data_identity(self) -> dict[str, Any]:
@@ -50,6 +54,8 @@ class Job(ABC, Generic[Kind]):
     ) -> Iterator[None]:
         """Hold the output folder, which must be free or this same run's. `inputs` add to the run's identity."""
         with claimed(self.out, self.identity(command, teacher) | (inputs or {})):
+            if processes.is_first():
+                hub_revisions.store(self.out)
             for line in self.data_summary():
                 note(line)
             yield

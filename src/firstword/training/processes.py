@@ -17,10 +17,9 @@ _TIMEOUT = timedelta(days=1)  # the others wait while one prepares or validates 
 def state() -> PartialState:
     """Accelerate's view of this process: its device, its rank, and how many there are.
 
-    Accelerate joins CPU processes only when it is told that they are such.
+    The device is CUDA's or the CPU. Accelerate would also take Apple's, which has no CTC loss and no float64.
     """
-    launched_on_cpu = "LOCAL_RANK" in os.environ and not torch.accelerator.is_available()
-    return PartialState(launched_on_cpu or parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_TIMEOUT)
+    return PartialState(not torch.cuda.is_available() or parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_TIMEOUT)
 
 
 def is_first() -> bool:

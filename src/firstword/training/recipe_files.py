@@ -87,6 +87,12 @@ def _read_chain(
 class _Loader(yaml.SafeLoader):
     """A safe YAML loader that refuses a repeated key, which PyYAML would let silently replace the first."""
 
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        """yes, no, on and off are words: they may be keywords. A setting that is a switch still takes them."""
+        tag = super().resolve(kind, value, implicit)
+        is_word = tag.endswith(":bool") and value.lower() not in ("true", "false")
+        return self.DEFAULT_SCALAR_TAG if is_word else tag
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:

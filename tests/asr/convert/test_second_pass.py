@@ -1,5 +1,6 @@
 """The offline model in a converted bundle, of either family and in both engines, on small random models."""
 
+import base64
 import copy
 import json
 import threading
@@ -15,7 +16,7 @@ import soundfile
 import torch
 from helpers import finals, noise, play, run_firstword, text_of, words_of
 from parakeets import MINIATURE, adapted, save_parakeet
-from serving import WAIT_S, as_heard, pcm, pieces, results, running
+from serving import WAIT_S, as_heard, pcm, pieces, results, running, wav
 
 import firstword
 from firstword import FirstwordError, Partial
@@ -29,6 +30,7 @@ from firstword.asr.models.attention import Chunking
 from firstword.asr.recipe_files import load_asr_recipe
 from firstword.export.parity import probe_audio
 from firstword.runtime.asr.text import Speller
+from firstword.runtime.asr.transducer import Context
 from firstword.runtime.building.adapters_file import read_adapters, write_adapters
 from firstword.runtime.building.template import BaseWeights, build
 from firstword.runtime.bundle import ADAPTERS, CURVES, PACKED
@@ -160,6 +162,50 @@ def test_an_export_whose_offline_pass_differs_fails(exported, model):
     other.encoder.blocks[1].after.output.weight.data *= -2
     with pytest.raises(FirstwordError, match=r"export failed: .* second pass"):
         check_offline(exported[0], model.manifest, model.engine, other)
+
+
+@pytest.mark.parametrize("exported", ["tdt"], indirect=True)
+def test_the_offline_search_skips_the_frames_that_a_tdt_says_to(exported):
+    offline, teacher = firstword.load(exported[0]).offline, exported[1]
+    frames, transducer = teacher.frames(AUDIO), teacher.network.transducer
+    options, _ = firstword.load(exported[0])._checked()
+
+    class Float32(offline._transducer.__class__):
+        def _answer(self, requests):
+            """As the graphs, but with no rounding, which would tip a near tie."""
+            answers = []
+            for contexts, rows in requests:
+                for context in (each for each in contexts if not each.output.size):
+                    output, state = transducer.predictor(
+                        torch.tensor([context.token]), torch.tensor(context.state)[None]
+                    )
+                    context.output, context.state = output[0].numpy(), state[0].numpy()
+                answers.append(np.stack([transducer(torch.tensor(rows + each.output)).numpy() for each in contexts]))
+            return answers
+
+    offline._transducer.__class__ = Float32
+    offline._transducer.start = Context(0, np.zeros_like(offline._transducer.start.state))
+    path = transducer.greedy(frames)
+    tokens = offline._search(frames.numpy(), options)
+    assert [(each.id, each.frame) for each in tokens] == list(
+        zip(path.tokens.tolist(), path.frames.tolist(), strict=True)
+    )
+    assert len(tokens) > 3 and offline._search(frames.numpy(), options._replace(beam=4))
+
+
+def test_openais_api_gives_an_uploads_and_a_turns_final_text(exported, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    model, data = firstword.load(exported[0]), pcm(np.tile(AUDIO, 6))
+    with running({"speech": model}) as server:
+        client = server.openai()
+        uploaded = client.audio.transcriptions.create(file=wav(data), model="").text
+        with client.realtime.connect() as live:
+            live.session.update(session={"audio": {"input": {"format": {"rate": 16000}, "turn_detection": None}}})
+            live.input_audio_buffer.append(audio=base64.b64encode(data[:160000]).decode())
+            live.input_audio_buffer.commit()
+            turn = next(event for event in live if event.type.endswith(".completed")).transcript
+    assert uploaded == text_of(model.transcribe(as_heard(data))) != ""
+    assert turn.split() == text_of(play(model, as_heard(data[:160000]))).split()
 
 
 @torch.no_grad()

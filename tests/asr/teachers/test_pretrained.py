@@ -1,7 +1,10 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+import safetensors.torch
 import torch
 import transformers
 import transformers.integrations.hub_kernels
@@ -15,11 +18,13 @@ from firstword.asr.recipe_files import load_recipe
 from firstword.asr.student.run import distill
 from firstword.asr.teachers.cache import TeacherOutputs
 from firstword.asr.teachers.opening import open_teacher
+from firstword.asr.teachers.pretrained import load_pretrained
 from firstword.asr.teachers.retime import retime, spikes
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
 from firstword.kws.teachers.encoders import blank_encoder, describe_encoder, pretrained_encoder
 from firstword.runtime.asr.text import Speller
+from firstword.training import hub_revisions
 
 
 def save_wav2vec2(folder, architecture=transformers.Wav2Vec2ForCTC):
@@ -46,6 +51,48 @@ def test_a_transformers_folder_is_a_teacher_with_its_blank_first(tmp_path):
     assert teacher.log_probs(noise(16000)).mean(0).argmax() == 0
     assert teacher.log_probs(noise(5)).isfinite().all()
     assert open_teacher(tmp_path / "theirs").fingerprint == teacher.fingerprint
+
+
+@pytest.mark.parametrize("says_so", ["config", "silence"])
+def test_a_blank_that_is_not_the_padding_is_found(tmp_path, says_so):
+    folder = Path(save_wav2vec2(tmp_path / "theirs"))
+    model = transformers.Wav2Vec2ForCTC.from_pretrained(folder)
+    if says_so == "config":
+        model.config.blank_token_id = 3
+    else:
+        model.lm_head.bias.data[3] = 9
+    model.save_pretrained(folder)
+    assert open_teacher(folder).tokenizer.order[0] == 3
+
+
+def test_a_teacher_of_many_languages_takes_one_after_a_colon(tmp_path, capfd):
+    folder = Path(save_wav2vec2(tmp_path / "mms"))
+    english = json.loads((folder / "vocab.json").read_text())
+    (folder / "vocab.json").write_text(
+        json.dumps({"eng": english, "fra": {"|": 0, "é": 1, "à": 2, "[UNK]": 3, "[PAD]": 4}})
+    )
+    special = {"unk_token": "[UNK]", "pad_token": "[PAD]", "bos_token": None, "eos_token": None}
+    transformers.Wav2Vec2CTCTokenizer(folder / "vocab.json", target_lang="eng", **special).save_pretrained(folder)
+    config = transformers.AutoConfig.from_pretrained(folder, adapter_attn_dim=4, do_stable_layer_norm=True)
+    (model := transformers.Wav2Vec2ForCTC(config)).save_pretrained(folder)
+    french = {name: tensor.detach() + 0.01 for name, tensor in model._get_adapters().items()}
+    safetensors.torch.save_file(french, folder / "adapter.fra.safetensors")
+    usual, asked = open_teacher(str(folder)), open_teacher(f"{folder}:fra")
+    assert capfd.readouterr().err.count("has many languages, and is in eng") == 1
+    assert (usual.tokenizer.tokens[2], asked.tokenizer.tokens[2], asked.name) == ("A", "é", "mms:fra")
+    assert not torch.equal(usual.log_probs(noise(8000)), asked.log_probs(noise(8000)))
+
+
+def test_a_run_keeps_the_revision_of_its_teacher(tmp_path, monkeypatch):
+    monkeypatch.setattr(hub_revisions, "_revisions", {})
+    hub_revisions.remember("maker/model", SimpleNamespace(_commit_hash="abc"))
+    hub_revisions.store(tmp_path)
+    hub_revisions._revisions.clear()
+    hub_revisions.recall(tmp_path)
+    monkeypatch.setattr(transformers.AutoModelForCTC, "from_pretrained", load := Mock(side_effect=OSError))
+    with pytest.raises(FirstwordError):
+        load_pretrained("maker/model")
+    assert load.call_args.kwargs["revision"] == "abc"
 
 
 def test_a_model_with_no_ctc_head_is_refused(tmp_path):

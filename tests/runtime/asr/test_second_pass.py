@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import finals, hear_frame, noise, words_of
+from helpers import finals, hear_frame, noise, text_of, words_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -134,6 +134,30 @@ def test_a_word_that_only_the_beam_heard_goes_to_the_offline_model_too():
 def test_two_words_at_one_time_are_not_given_again():
     words, joiner = [Word(text, 1.0 + (text == "now"), 2, 2, 1) for text in ("bye", "bye", "now")], Joiner()
     assert joiner.new_words(words, 1.5) + joiner.new_words(words, 9) == words
+
+
+def test_a_talker_whom_the_offline_model_skips_is_heard_again_in_a_file_and_kept_in_a_stream():
+    said, audio = speech(0, 9, 0)
+    skipped = [word for word in said if 3 < word[1] < 6.5]
+    audio[round(16000 * skipped[0][2]) : round(16000 * skipped[1][1] + 8000)] /= 1000
+    said = [word for word in said if word not in skipped[:2] + skipped[-1:]]
+
+    class Skipping(Oracle):
+        def words(self, samples, *arguments):
+            heard = super().words(samples, *arguments)
+            return [word for word in heard if len(samples) < 6 * 16000 or not 3.1 < word.start < 6.4]
+
+    whole = words_of(transcribe_offline([(audio, 16000)], Skipping(said), OPTIONS, PACE, 1))
+    assert [word.text for word in whole] == [text for text, _, _ in said]
+    assert "live live live" in text_of(resolved(stream(said, audio, Skipping(said), PACE._replace(endpoint_s=3))))
+
+
+def test_a_file_is_cut_at_a_long_pause_but_not_in_a_much_fainter_talker():
+    recording = Recording()
+    syllables = np.repeat(np.resize([1, 0.05, 0.3], 40), 1600).astype(np.float32)
+    recording.append(np.concatenate([noise(4 * 16000), noise(4 * 16000) * syllables / 50, noise(16000, 2, 1e-4)]))
+    assert recording.long_pause(0, 8 * 16000) is None
+    assert 8.2 < recording.long_pause(0, 9 * 16000) / 16000 < 8.7
 
 
 def test_a_files_blocks_may_be_int16():

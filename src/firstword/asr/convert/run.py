@@ -28,6 +28,7 @@ from firstword.data.acoustics import coloured_noises, noise_bank
 from firstword.data.ctm import alignments_for
 from firstword.data.negatives import read_negatives
 from firstword.data.pieces import at_most, decoded
+from firstword.data.sound_digest import sound_digest
 from firstword.data.utterance import Utterance
 from firstword.files import file_sha256, staged
 from firstword.loading import source_folder
@@ -68,6 +69,7 @@ def convert(
     inputs = {
         "--noise": digest(noises),
         "--rooms": digest(responses),
+        "the sound of the noise and the rooms": sound_digest([*noises, *responses]),
         "the adapters to start from": file_sha256(start)[:12] if start else "none",
     }
     with job.claim("distill asr", teacher, inputs):

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from firstword.asr.teachers.retime import spikes
+from firstword.data.pauses import cut_at_pauses
 from firstword.data.utterance import Utterance
 from firstword.progress import track
 from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.asr.words import final_of
+from firstword.runtime.audio import duration_s
 from firstword.runtime.events import Event, Final, Word
-from firstword.runtime.samples import SAMPLE_RATE
+from firstword.runtime.samples import SAMPLE_RATE, Samples, at_16_khz, in_long_blocks
 
 if TYPE_CHECKING:
     from firstword.asr.teachers.cache import TeacherOutputs
 
-_STREAMS = 32
+_STREAMS, _LONGEST_WHOLE_S = 32, 40.0
 
 
 def stream_words(model: Recognizer, utterances: Sequence[Utterance], **options: Any) -> list[list[Word]]:
@@ -42,17 +45,24 @@ def stream_events(
     """Each utterance's events, as `stream_words` gets them."""
     groups = [utterances[first : first + _STREAMS] for first in range(0, len(utterances), _STREAMS)]
     for group in track(groups, f"decoding, {model.precision}, {'rescored' if rescore else 'live'}"):
-        audio = [utterance.load().samples for utterance in group]
-        if options.get("second_pass") and model.manifest.has_second_pass:  # a microphone would go on to the endpoint
-            audio = [np.pad(samples, (0, round(model.manifest.decoding.endpoint_s * SAMPLE_RATE))) for samples in audio]
-        # Opened longest first, the streams still running stay in adjacent rows, where the ONNX engine is fastest.
-        longest_first = sorted(range(len(audio)), key=lambda index: -len(audio[index]))
-        opened = {index: model.stream(rescore=rescore, count_flush=True, **options) for index in longest_first}
-        streams = [opened[index] for index in range(len(audio))]
-        for accept_events, finish_events in zip(
-            model.accept_many(streams, audio), model.finish_many(streams), strict=True
-        ):
-            yield accept_events + finish_events
+        has_pause = options.get("second_pass") and model.manifest.has_second_pass  # a microphone would go on to it
+        pause = np.zeros(round(model.manifest.decoding.endpoint_s * SAMPLE_RATE) if has_pause else 0, np.float32)
+        sources = {
+            model.stream(rescore=rescore, count_flush=True, **options): chain(_pieces(utterance), [pause])
+            for utterance in group
+        }
+        events: dict[Any, list[Event]] = {stream: [] for stream in sources}
+        while blocks := {stream: block for stream, own in sources.items() if (block := next(own, None)) is not None}:
+            for stream, new in zip(blocks, model.accept_many(list(blocks), list(blocks.values())), strict=True):
+                # Only revisions are read from the Partials, which are most of a long recording's events.
+                events[stream] += (each for each in new if model.manifest.timing.revises or isinstance(each, Final))
+        for stream, last in zip(sources, model.finish_many(list(sources)), strict=True):
+            yield events[stream] + last
+
+
+def _pieces(utterance: Utterance) -> Iterator[Samples]:
+    """Its audio at 16 kHz, half a minute at a time."""
+    return at_16_khz(in_long_blocks(utterance.blocks()))
 
 
 def teacher_words(outputs: TeacherOutputs, utterances: Sequence[Utterance]) -> list[list[Word]]:
@@ -62,17 +72,24 @@ def teacher_words(outputs: TeacherOutputs, utterances: Sequence[Utterance]) -> l
     """
     speller = Speller(outputs.teacher.tokenizer.tokens)
     frame_s = outputs.teacher.frame_samples / SAMPLE_RATE
-    words = []
-    for utterance in track(utterances, "decoding, teacher"):
-        posteriors = outputs(utterance.load())
+
+    def words_of(piece: Utterance, offset_s: float) -> Iterator[Word]:
+        posteriors = outputs(piece.load())
         tokens, frames, _ = spikes(posteriors.best())
-        starts = (frames * frame_s).tolist()
+        starts = (offset_s + frames * frame_s).tolist()
         confidences = np.exp(posteriors.log_probs.numpy().max(1)[frames]).tolist()
-        ends = [start + frame_s for start in starts]
-        words.append(
-            [
-                Word(text, starts[first], ends[last], ends[last], min(confidences[first : last + 1]))
-                for text, first, last in speller.words(tokens)
-            ]
-        )
-    return words
+        for text, first, last in speller.words(tokens):
+            end = starts[last] + frame_s
+            yield Word(text, starts[first], end, end, min(confidences[first : last + 1]))
+
+    return [
+        [word for piece in _short_enough(utterance) for word in words_of(piece, piece.start_s - utterance.start_s)]
+        for utterance in track(utterances, "decoding, teacher")
+    ]
+
+
+def _short_enough(utterance: Utterance) -> list[Utterance]:
+    """Itself, or if it is long, its pieces between pauses: attention's memory grows with the square of the length."""
+    if (utterance.end_s or duration_s(utterance.path, utterance.member)) - utterance.start_s <= _LONGEST_WHOLE_S:
+        return [utterance]
+    return [piece for piece, _ in cut_at_pauses(utterance, _LONGEST_WHOLE_S / 2)]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +13,16 @@ import numpy as np
 from firstword.asr.evaluation import plots, tables
 from firstword.asr.evaluation.results import Results
 from firstword.asr.evaluation.scoring import align
+from firstword.asr.evaluation.verdict import verdict
 from firstword.asr.teachers.spikes import SLOTS, as_spikes
 from firstword.data.text import split_words
+from firstword.data.utterance import Utterance
 from firstword.evaluation.pages import read_extra, write_page
 from firstword.evaluation.plots import training_curves
+from firstword.evaluation.sound import playable
 from firstword.runtime import bundle
 from firstword.runtime.asr.recognizer import Recognizer
+from firstword.runtime.asr.text import is_special
 from firstword.runtime.asr.transducer_search import Lattice
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 
@@ -23,7 +30,8 @@ if TYPE_CHECKING:
     from firstword.asr.teachers.cache import TeacherOutputs
 
 _WORST = 10
-_SPIKE_SECONDS = 5
+_HEARD_SECONDS, _SHOWN_WORDS = 30, 100
+_SPIKE_SECONDS, _CHARACTER_SPIKE_SECONDS = 5, 2.5
 
 
 def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, title: str) -> None:
@@ -42,20 +50,38 @@ def write_report(path: Path, results: Results, teacher: TeacherOutputs | None, t
         title=title,
         manifest=manifest,
         results=results,
+        verdict=verdict(results),
         accuracy=(tables.accuracy_caption(results), tables.accuracy_table(results)),
         delay=(tables.delay_caption(results), tables.delay_table(results)),
         histogram=delays and plots.delay_histogram(delays),
-        curves=curves and training_curves(curves, "training loss per frame", *error_axes),
+        curves=curves
+        and any(map(len, curves.values()))
+        and training_curves(curves, "training loss per frame", *error_axes),
         spikes=_spike_plot(results, typical, teacher),
         typical=typical,
-        worst=[(index, _mark_errors(results.references[index], results.live.texts[index])) for index in worst],
+        worst=[_worst_case(results, index) for index in worst],
+        most_words=_SHOWN_WORDS,
     )
+
+
+def _start_of(utterance: Utterance) -> Utterance:
+    """As much of it as a report plays or plots."""
+    return replace(utterance, end_s=min(utterance.end_s or math.inf, utterance.start_s + _HEARD_SECONDS))
+
+
+def _worst_case(results: Results, index: int) -> tuple[int, list[tuple[bool, str, str]], str]:
+    """Its number, the runs of its first words, and its audio."""
+    runs = _mark_errors(results.references[index], results.live.texts[index])
+    counts = accumulate((len(max(said, heard, key=len).split()) for _, said, heard in runs), initial=0)
+    shown = [run for run, before in zip(runs, counts, strict=False) if before < _SHOWN_WORDS]
+    return index, shown, playable(_start_of(results.utterances[index]).samples())
 
 
 def _spike_plot(results: Results, index: int, teacher: TeacherOutputs | None) -> str:
     model = results.model
-    clip = results.utterances[index].load()
-    shown = clip.samples[: _SPIKE_SECONDS * SAMPLE_RATE]
+    clip = _start_of(results.utterances[index]).load()
+    by_character = all(len(token) == 1 or is_special(token) for token in model.manifest.tokens)
+    shown = clip.samples[: round((_CHARACTER_SPIKE_SECONDS if by_character else _SPIKE_SECONDS) * SAMPLE_RATE)]
     flushed = np.pad(clip.samples, (0, model.manifest.flush_samples + 1))[
         : len(shown) + model.manifest.flush_samples + 1
     ]

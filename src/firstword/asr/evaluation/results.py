@@ -10,8 +10,15 @@ from typing import TYPE_CHECKING, Any
 from firstword.asr.evaluation.decoding import as_live, final_words, stream_events, stream_words, teacher_words
 from firstword.asr.evaluation.delay import Delays, final_delays, measure_delays, summarise, word_ends
 from firstword.asr.evaluation.revisions import follow_revisions
-from firstword.asr.evaluation.scoring import EditCounts, character_errors, standardised, word_errors
+from firstword.asr.evaluation.scoring import (
+    EditCounts,
+    character_errors,
+    normaliser_language,
+    standardised,
+    word_errors,
+)
 from firstword.data.ctm import WordEnd, alignments_for, is_by_teacher
+from firstword.data.pieces import decodable
 from firstword.data.utterance import Utterance
 from firstword.progress import note
 from firstword.runtime.asr.recognizer import Recognizer
@@ -33,7 +40,7 @@ class Score:
     delays: Delays
 
     def summary(self) -> dict[str, Any]:
-        rates = {"wer": self.words.rate, "cer": self.characters.rate}
+        rates = {"wer": self.words.stated_rate, "cer": self.characters.stated_rate}
         details = {"wer_details": self.words.details(), "cer_details": self.characters.details()}
         return rates | self.delays.summary() | details
 
@@ -59,7 +66,9 @@ class Results:
     split_share: float = 0.0
     """The share of the utterances that came as more than one Final."""
     language: str | None = None
-    """The one that the model was held to, and whose normaliser the texts went through."""
+    """The one that the model was held to."""
+    normaliser: str | None = None
+    """The language whose Whisper normaliser the texts went through, if they did."""
     changed_share: float | None = None
     """Of a model that revises: the share of its words that stand where other text was shown first."""
     stable: Delays | None = None
@@ -71,7 +80,7 @@ class Results:
             (self.final or self.live).summary()
             | self.live.delays.summary()
             | {
-                "live_wer": self.live.words.rate,
+                "live_wer": self.live.words.stated_rate,
                 "live_wer_details": self.live.words.details(),
                 "final_delay_ms": summarise(list(self.final_delays)),
                 "split_share": self.split_share,
@@ -82,6 +91,7 @@ class Results:
                 "rescored": self.rescored and self.rescored.summary(),
                 "teacher": self.teacher and self.teacher.summary(),
                 "language": self.language,
+                "normaliser": self.normaliser,
                 "changed_share": self.changed_share,
                 "stable_delay_ms": self.stable and self.stable.summary()["word_delay_ms"],
             }
@@ -95,17 +105,18 @@ def evaluate(
     teacher: TeacherOutputs | None = None,
     rescore: bool = True,
     language: str | None = None,
+    standardise: bool = True,
 ) -> Results:
     """Score against the transcripts. Only if there are none at all does the teacher's output stand in.
 
-    Without `rescore`, only the live pass is run.
+    Without `rescore`, only the live pass is run. Without `standardise`, only case and punctuation are ignored.
     """
     transcribed = [utterance for utterance in utterances if utterance.text is not None]
     if not transcribed and teacher is None:
         raise FirstwordError("the audio has no transcripts to score against: put a .txt beside each file")
     if 0 < len(transcribed) < len(utterances):
         note(f"not scored: {len(utterances) - len(transcribed)} of {len(utterances)} utterances have no transcript")
-    utterances = transcribed or utterances
+    utterances = decodable(transcribed or utterances, "scored")
     ends = alignments_for(utterances, alignments) if alignments else None
     source = "teacher alignments" if alignments and is_by_teacher(alignments) else "alignments"
     live, finals, revisions = [], [], []
@@ -118,7 +129,8 @@ def evaluate(
     stable = [each.words for each in revisions]
     from_teacher = teacher_words(teacher, utterances) if teacher else []
     references = [utterance.text or "" for utterance in utterances] if transcribed else _texts(from_teacher)
-    references = standardised(references, language)
+    normaliser = normaliser_language(references, language) if standardise else None
+    references = standardised(references, normaliser)
     if teacher and not alignments:
         ends = [word_ends(words) for words in from_teacher]
 
@@ -131,15 +143,16 @@ def evaluate(
         references,
         text_source="transcripts" if transcribed else "teacher",
         time_source=source if alignments else "teacher" if teacher else None,
-        live=scored(references, live, ends, model.manifest.lookahead_ms, language),
-        rescored=scored(references, rescored, ends, model.manifest.lookahead_ms, language) if rescored else None,
-        teacher=scored(references, from_teacher, ends if alignments else None, 0.0, language)
+        live=scored(references, live, ends, model.manifest.lookahead_ms, normaliser),
+        rescored=scored(references, rescored, ends, model.manifest.lookahead_ms, normaliser) if rescored else None,
+        teacher=scored(references, from_teacher, ends if alignments else None, 0.0, normaliser)
         if from_teacher and (transcribed or alignments)
         else None,
-        final=scored(references, list(map(final_words, finals)), None, 0.0, language) if two_pass else None,
+        final=scored(references, list(map(final_words, finals)), None, 0.0, normaliser) if two_pass else None,
         final_delays=final_delays(ends, finals) if ends and two_pass else [],
         split_share=sum(len(own) > 1 for own in finals) / max(len(finals), 1),
         language=language,
+        normaliser=normaliser,
         changed_share=sum(each.changed for each in revisions) / max(sum(map(len, stable)), 1) if revisions else None,
         stable=measure_delays(ends, stable, model.manifest.lookahead_ms) if revisions and ends else None,
     )

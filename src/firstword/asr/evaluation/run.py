@@ -23,6 +23,7 @@ def evaluate_corpus(
     teacher_name: str | None,
     report: Path | None,
     language: str | None = None,
+    standardise: bool = True,
 ) -> Results:
     """Score `model` on the corpus at `data`. With no teacher named, a report uses the one in the model's run folder."""
     check_report_path(report)
@@ -33,12 +34,12 @@ def evaluate_corpus(
     recorded_teacher = model.manifest.made.get("teacher") or {}
     if teacher_name:
         teacher = _live_outputs(teacher_name)
-    elif report and own_teacher.is_dir():
+    elif report and (own_teacher / "teacher.json").is_file():  # and not a keyword teacher's
         found = _live_outputs(own_teacher)
         teacher = found if found.teacher.fingerprint == model.manifest.teacher_fingerprint else None
     if report and teacher is None and recorded_teacher:
         note(f"the report leaves out the teacher, {recorded_teacher.get('name')}; name it with --teacher")
-    results = evaluate(model, utterances, alignments, teacher, language=language)
+    results = evaluate(model, utterances, alignments, teacher, language=language, standardise=standardise)
     if report:
         write_report(report, results, teacher, f"Results on {data.resolve().name}")
     return results

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
-from firstword.data.text import normalise, split_words
+from firstword.data.text import APOSTROPHES, normalise, split_words
 from firstword.runtime.asr.languages import language_code
 
-_RESAMPLES = 1000
+_RESAMPLES, _LEAST_UTTERANCES = 1000, 5
 _KINDS = ("substitute", "delete", "insert")
 
 
@@ -32,9 +32,16 @@ class EditCounts:
     def rate(self) -> float:
         return float(self.edits.sum() / max(self.lengths.sum(), 1))
 
-    def interval(self) -> tuple[float, float]:
-        """The rate's 95% bootstrap interval."""
-        return _bootstrap(self.edits.sum(1), self.lengths)
+    @property
+    def stated_rate(self) -> float | None:
+        """The rate, unless nothing was said."""
+        return self.rate if self.lengths.any() else None
+
+    def interval(self) -> tuple[float, float] | None:
+        """The rate's 95% bootstrap interval, if there are enough utterances to draw from."""
+        return (
+            _bootstrap(self.edits.sum(1), self.lengths) if np.count_nonzero(self.lengths) >= _LEAST_UTTERANCES else None
+        )
 
     def details(self) -> dict[str, Any]:
         substitutions, deletions, insertions = self.edits.sum(0).tolist()
@@ -43,7 +50,7 @@ class EditCounts:
             "deletions": deletions,
             "insertions": insertions,
             "reference_length": int(self.lengths.sum()),
-            "interval": list(self.interval()),
+            "interval": (interval := self.interval()) and list(interval),
         }
 
 
@@ -52,15 +59,22 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[jiwer.Ali
     return jiwer.process_words(" ".join(reference), " ".join(hypothesis)).alignments[0]
 
 
+def normaliser_language(references: Sequence[str], language: str | None) -> str:
+    """The language to normalise for: the one given, or English if the references are in its letters."""
+    letters = [char.isascii() for text in references for char in text.translate(APOSTROPHES) if char.isalpha()]
+    return language or ("en" if sum(letters) >= 0.998 * len(letters) else "other")
+
+
 def standardised(texts: Sequence[str], language: str | None) -> list[str]:
-    """Texts in a known language, through Whisper's normaliser for it, as the public leaderboards score them.
+    """Texts through Whisper's normaliser for their language, as the public leaderboards score them; with None, as is.
 
     English has one of its own, which also settles numbers, titles, contractions and British spellings.
     """
     if language is None:
         return list(texts)
-    normaliser = EnglishTextNormalizer() if language_code(language) == "en" else BasicTextNormalizer()
-    return list(map(normaliser, texts))
+    is_english = language_code(language) == "en"
+    normaliser = EnglishTextNormalizer() if is_english else BasicTextNormalizer(preserve_marks=True)
+    return [normaliser(text.translate(APOSTROPHES)) for text in texts]
 
 
 def word_errors(references: Sequence[str], hypotheses: Sequence[str]) -> EditCounts:

@@ -6,6 +6,7 @@ from typing import Any
 
 from firstword.asr.evaluation.delay import summarise
 from firstword.asr.evaluation.results import Results, Score
+from firstword.asr.evaluation.scoring import EditCounts
 
 Table = list[list[str]]
 """The first row is the header."""
@@ -15,11 +16,14 @@ def accuracy_table(results: Results) -> Table:
     rows = [["", "WER", "95% interval", "sub / del / ins", "CER", "95% interval"]]
     for name, score in _named_scores(results):
         edits = " / ".join(map(str, score.words.edits.sum(0)))
-        wer, cer = (
-            [f"{e.rate:.1%}", "{:.1%} to {:.1%}".format(*e.interval())] for e in (score.words, score.characters)
-        )
+        wer, cer = map(_rate_and_interval, (score.words, score.characters))
         rows.append([name, *wer, edits, *cer])
     return rows
+
+
+def _rate_and_interval(errors: EditCounts) -> list[str]:
+    rate, interval = errors.stated_rate, errors.interval()
+    return ["none" if rate is None else f"{rate:.1%}", "{:.1%} to {:.1%}".format(*interval) if interval else "none"]
 
 
 def delay_table(results: Results) -> Table:
@@ -43,7 +47,9 @@ def accuracy_caption(results: Results) -> str:
         f"Errors against {against}: {len(results.utterances)} utterances, {words} words, {results.model.precision}"
     )
     if results.language:
-        caption += f", held to {results.language}, with Whisper's normaliser"
+        caption += f", held to {results.language}"
+    if results.normaliser:
+        caption += ", with Whisper's normaliser"
     if results.changed_share is not None:
         caption += f". {results.changed_share:.1%} of the live words replaced other text"
     return caption

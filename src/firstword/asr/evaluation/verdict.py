@@ -20,7 +20,9 @@ def verdict(results: Results) -> list[str]:
     manifest, errors = results.model.manifest, (results.final or results.live).words
     words = int(errors.lengths.sum())
     if not words:
-        return [f"Nothing is said in this audio, so there is no error rate. The model wrote {errors.edits.sum()} words."]
+        return [
+            f"Nothing is said in this audio, so there is no error rate. The model wrote {errors.edits.sum()} words."
+        ]
     wrong = "differ from the teacher's" if results.text_source == "teacher" else "are wrong"
     grade = next(grade for limit, grade in _GRADES.items() if errors.rate <= limit)
     lines = [f"On this audio, {100 * errors.rate:.1f} words in 100 {wrong}: {grade}."]
@@ -33,7 +35,11 @@ def verdict(results: Results) -> list[str]:
         lines.append(f"A word typically shows {abs(delay['p50']):.0f} ms {when} its end.")
     if words < _ENOUGH_WORDS:
         lines.append(f"That rests on only {words} words, so other audio of this kind may score quite differently.")
-    if manifest.kind == "student" and errors.rate > 0.15 and manifest.made.get("training_hours", _FEW_HOURS) < _FEW_HOURS:
+    if (
+        manifest.kind == "student"
+        and errors.rate > 0.15
+        and manifest.made.get("training_hours", _FEW_HOURS) < _FEW_HOURS
+    ):
         lines.append(
             "A new student needs hundreds of hours for general speech; a conversion (--recipe convert) needs about one."
         )

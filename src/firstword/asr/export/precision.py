@@ -33,7 +33,7 @@ def _measure(folder: Path, valid: Sequence[Utterance], teacher: TeacherOutputs |
     measured: Measured = {}
     for precision in ENCODERS:
         model = Recognizer(folder, precision=precision)
-        live = evaluate(model, valid, teacher=teacher, rescore=False).live
+        live = evaluate(model, valid, teacher=teacher, rescore=False, standardise=False).live
         one_stream_ms, many_streams_ms = (measure_speed(model, streams, steps=50).step_ms_p50 for streams in (1, 32))
         measured[precision] = {
             "wer": live.words.rate,

@@ -10,6 +10,7 @@ from firstword.asr.models import frontend
 from firstword.asr.models.attention import Chunking
 from firstword.asr.models.network import Network
 from firstword.runtime import bundle
+from firstword.runtime.asr.text import is_special
 
 
 def describe(
@@ -45,5 +46,11 @@ def describe(
         teacher_fingerprint=teacher_fingerprint,
         made=made,
         licences=list(licences),
-        tokens=tokens,
+        tokens=_without_capitals_alone(tokens),
     )
+
+
+def _without_capitals_alone(tokens: list[str]) -> list[str]:
+    """A vocabulary that has only capitals, as wav2vec2's, in lower case."""
+    is_upper = "".join(token for token in tokens if not is_special(token)).isupper()
+    return [token.lower() if is_upper and not is_special(token) else token for token in tokens]

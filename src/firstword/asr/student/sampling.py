@@ -18,6 +18,7 @@ from firstword.asr.models.frontend import SUBSAMPLING, frame_count
 from firstword.asr.student.augmentation import FeatureEdit, Pacing, StudentAugment, edit_features, vary_samples
 from firstword.data.index import Entry
 from firstword.data.utterance import Clip, Utterance
+from firstword.runtime.cores import count_cores
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.samples import Samples
 from firstword.training.loop import Share
@@ -138,11 +139,11 @@ class Examples(Dataset[tuple[Draw, list[T]]], Generic[T]):
         """`finish` is given each part's examples, in the loading process."""
         self._augment = augment
         self._seed = seed
-        self._workers = workers
+        self._workers = min(workers, count_cores())
         self._share = share
         self._finish = finish
         self._clips: dict[tuple[Utterance, float], Clip] = {}
-        self._room_bytes = _MEMORY_BYTES // max(workers, 1)
+        self._room_bytes = _MEMORY_BYTES // max(self._workers, 1)
 
     def load(self, batches: Iterator[Draw]) -> Iterator[tuple[Draw, list[T]]]:
         return iter(DataLoader(self, batch_size=None, sampler=batches, num_workers=self._workers, collate_fn=_as_is))

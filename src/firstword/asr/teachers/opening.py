@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import torch
@@ -20,9 +21,12 @@ def open_teacher(name: str | Path) -> Teacher:
     """Load the teacher that `name` stands for, on the training device.
 
     It is one of ours (its folder, or the run's), a WeNet folder, or a folder or hub name in transformers' format:
-    a CTC model, or a Parakeet transducer.
+    a CTC model, or a Parakeet transducer. MMS's language follows a colon.
     """
     device = processes.state().device
+    language = None
+    if not user_path(name).exists() and (with_language := re.fullmatch(r"(..+):([a-z]{3}[\w-]*)", str(name))):
+        name, language = with_language.groups()
     folder = user_path(name)
     for candidate in folder, folder / "teacher":
         if (candidate / MANIFEST).is_file():
@@ -42,4 +46,4 @@ def open_teacher(name: str | Path) -> Teacher:
         transducer.ready("auto")
         return transducer
     dtype = torch.bfloat16 if bfloat16_is_faster(device.type) else torch.float32
-    return PretrainedTeacher(str(name if is_hub_name(name) else folder), device, dtype)
+    return PretrainedTeacher(str(name if is_hub_name(name) else folder), device, dtype, language)

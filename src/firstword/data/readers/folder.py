@@ -4,26 +4,52 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
 
+from firstword.data.splits import SplitName, folders_of_split
 from firstword.data.utterance import Utterance
 from firstword.files import read_lines
 from firstword.progress import note
-from firstword.runtime.errors import FirstwordError
 
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mka", ".mkv", ".mov", ".mp3", ".mp4"}
     | {".oga", ".ogg", ".opus", ".sph", ".wav", ".webm", ".wma"}
+    | {
+        ".3g2",
+        ".3gp",
+        ".ac3",
+        ".aifc",
+        ".ape",
+        ".asf",
+        ".avi",
+        ".awb",
+        ".dts",
+        ".eac3",
+        ".flv",
+        ".m2ts",
+        ".m4b",
+        ".m4v",
+    }
+    | {
+        ".mp2",
+        ".mpeg",
+        ".mpg",
+        ".mpga",
+        ".mts",
+        ".ogv",
+        ".rf64",
+        ".spx",
+        ".ts",
+        ".w64",
+        ".wave",
+        ".weba",
+        ".wmv",
+        ".wv",
+    }
 )
 AISHELL_TRANSCRIPT = Path("transcript/aishell_transcript_v0.8.txt")
-
-
-SplitName = Literal["train", "dev", "test"]
-
-_SUBSET = re.compile(r"(train|dev|test)(-(clean|other)(-\d+)?)?", re.IGNORECASE)
+_KNOWN_SUFFIXES = AUDIO_SUFFIXES | {".txt", ".json", ".jsonl", ".csv", ".tsv", ".md", ".srt", ".vtt", ".ctm", ".list"}
 
 
 def read_folder(root: Path, split: SplitName) -> Iterator[Utterance]:
@@ -32,7 +58,9 @@ def read_folder(root: Path, split: SplitName) -> Iterator[Utterance]:
     Transcripts come from AISHELL-1's one table, LibriSpeech's `*.trans.txt`, or `.txt` files.
     """
     table_of = functools.cache(lambda path: _read_transcripts([path]))
+    others: list[Path] = []
     for folder, files in walk_folders(root, split):
+        others += (file for file in files if file.suffix.lower() not in _KNOWN_SUFFIXES)
         audio = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
         tables = (parent / AISHELL_TRANSCRIPT for parent in folder.resolve().parents[:3])
         if audio and (aishell := next(filter(Path.is_file, tables), None)):
@@ -49,6 +77,7 @@ def read_folder(root: Path, split: SplitName) -> Iterator[Utterance]:
                 transcript = exact.get(file.stem) or any_case.get(file.stem.lower()) or any_case.get(file.name.lower())
                 text = " ".join(line for _, line in read_lines(transcript)) if transcript else None
                 yield Utterance(file.relative_to(root).with_suffix("").as_posix(), file, text)
+    report_other_files(root, others)
 
 
 def walk_folders(root: Path, split: SplitName, quietly: bool = False) -> Iterator[tuple[Path, list[Path]]]:
@@ -61,20 +90,16 @@ def walk_folders(root: Path, split: SplitName, quietly: bool = False) -> Iterato
             continue
         seen.add(real)
         visible = sorted(name for name in subfolders if not name.startswith("."))
-        subfolders[:] = _of_split(folder, visible, split)
+        subfolders[:] = folders_of_split(folder, visible, split)
         if subfolders != visible and not quietly:
             note(f"{folder} is divided into splits; reading {', '.join(subfolders)}")
         yield folder, [folder / name for name in sorted(files) if not name.startswith(".")]
 
 
-def _of_split(folder: Path, subfolders: list[str], split: SplitName) -> list[str]:
-    """The subfolders that hold `split`; all of them, if the folder is not divided into splits."""
-    splits = {name: match[1].lower() for name in subfolders if (match := _SUBSET.fullmatch(name))}
-    if len(set(splits.values())) < 2:
-        return subfolders
-    if split not in splits.values():
-        raise FirstwordError(f"{folder}: it has no {split} split; name the folder that you mean ({', '.join(splits)})")
-    return [name for name in splits if splits[name] == split]
+def report_other_files(root: Path, files: Iterable[Path]) -> None:
+    """Count the files that are named neither as audio nor as what usually lies beside it."""
+    if others := [file for file in files if file.suffix.lower() not in _KNOWN_SUFFIXES]:
+        note(f"{root}: left out {len(others)} files that are not named as audio, such as {others[0].name!r}")
 
 
 def _read_transcripts(files: Iterable[Path]) -> dict[str, str]:

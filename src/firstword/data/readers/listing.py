@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
+import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from firstword.files import user_path
+from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
+
+_LIKE_A_TIME = re.compile(r"(start|begin|onset|offset)(?![a-z]*(date|ed))", re.IGNORECASE)
 
 
 class Locator:
@@ -55,6 +59,15 @@ def lookup(path: Path, rows: Iterable[tuple[int, str, str]]) -> Iterator[Lookup]
 def refuse_command(where: str) -> FirstwordError:
     """The error to raise for an entry that gives a shell command in place of a file."""
     return FirstwordError(f"{where}: this is a shell command, which is never run; list the audio file itself")
+
+
+def report_columns(path: Path, names: Sequence[str], roles: Sequence[str | None]) -> None:
+    """Say what each of a list's columns was taken for. One that seems to hold a start or an end must be understood."""
+    ignored = [name for name, role in zip(names, roles, strict=True) if name and not role]
+    if "start" not in roles and (time := next(filter(_LIKE_A_TIME.match, ignored), None)):
+        raise FirstwordError(f"{path}: the unit of {time!r} is not known; name the columns start and end, in seconds")
+    used = ", ".join(f"{name!r} as the {role}" for name, role in zip(names, roles, strict=True) if role)
+    note(f"{path}: reading {used}" + (f"; ignoring {', '.join(map(repr, ignored))}" if ignored else ""))
 
 
 def check_span(start_s: float, end_s: float | None) -> None:

@@ -10,8 +10,8 @@ import ijson
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from firstword.data.readers.folder import SplitName
 from firstword.data.readers.listing import Locator
+from firstword.data.splits import SplitName
 from firstword.data.utterance import Utterance
 from firstword.files import corpus_cache, write_text
 from firstword.runtime.errors import FirstwordError, first_line, first_problem

@@ -12,7 +12,7 @@ from firstword.data.ctm import WordEnd
 from firstword.data.held_out import hold_out
 from firstword.data.negatives import piece_alignments, read_negatives
 from firstword.data.pieces import at_most
-from firstword.data.readers.folder import SplitName
+from firstword.data.splits import SplitName
 from firstword.data.utterance import Utterance
 from firstword.kws.data.recordings import load_recordings
 from firstword.kws.data.split import Split

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from firstword.data.corpus import open_listing
-from firstword.data.readers.folder import AUDIO_SUFFIXES, SplitName, walk_folders
+from firstword.data.readers.folder import AUDIO_SUFFIXES, walk_folders
+from firstword.data.splits import SplitName
 from firstword.data.text import holds_phrase, normalise
 from firstword.data.utterance import Utterance
 from firstword.files import read_lines

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from firstword.kws.models.logmel import HOP, WINDOW
 from firstword.runtime.errors import FirstwordError, first_line
 from firstword.runtime.samples import SAMPLE_RATE
+from firstword.training import hub_revisions
 from firstword.training.teachers import NO_OUTSIDE_CODE
 
 
@@ -107,12 +108,14 @@ def pretrained_encoder(name: str) -> Encoder:
     """Load an AST, Whisper or wav2vec2 encoder from a hub name or a folder in transformers' format."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    source: dict[str, Any] = {"revision": hub_revisions.revision_of(name), "trust_remote_code": False}
     try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(name, **source)
+        hub_revisions.remember(name, config)
         if config.model_type not in _FAMILIES:
             raise ValueError(f"it is of type {config.model_type}")
-        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **NO_OUTSIDE_CODE)
-        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
+        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **(source | NO_OUTSIDE_CODE))
+        extractor = transformers.AutoFeatureExtractor.from_pretrained(name, **source)
     except Exception as error:  # transformers passes on the errors of the hub client and of each file format
         raise FirstwordError(
             f"{name}: not an AST, Whisper or wav2vec2 model that loads ({first_line(error)})"

@@ -8,8 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from itertools import chain, groupby, islice, pairwise
-from operator import itemgetter
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from firstword.runtime.asr.cutting import CONTEXT, Joiner, Recording
@@ -19,7 +18,7 @@ from firstword.runtime.asr.search_options import SearchOptions
 from firstword.runtime.asr.turn import Pace
 from firstword.runtime.asr.words import final_of
 from firstword.runtime.events import Final, Word
-from firstword.runtime.samples import SAMPLE_RATE, Block, Resampler, Samples, check_rate, to_float
+from firstword.runtime.samples import SAMPLE_RATE, Block, Samples, at_16_khz
 
 _SHORTEST_S = 1.0  # between two cuts, whatever is asked: each clip brings its context with it
 
@@ -42,18 +41,11 @@ def transcribe_offline(
     """A Final for each stretch of speech, which ends at a pause of `pace.endpoint_s` or where the audio was cut."""
     longest = min(round(max(pace.max_utterance_s, _SHORTEST_S) * SAMPLE_RATE), offline.longest_samples - 2 * CONTEXT)
     joiner = Joiner()
-    for clip, heard in _hear_each(_clips(_at_16_khz(blocks), longest), offline, options, threads, pool):
+    for clip, heard in _hear_each(_clips(at_16_khz(blocks), longest), offline, options, threads, pool):
         words = joiner.new_words(heard, clip.cut_s)
         pauses = (at for at, (a, b) in enumerate(pairwise(words), start=1) if b.start - a.end >= pace.endpoint_s)
         for first, last in pairwise([0, *pauses, len(words)] if words else []):
             yield final_of(words[first:last], words[first].emitted_at, ())
-
-
-def _at_16_khz(blocks: Iterable[Block]) -> Iterator[Samples]:
-    for rate, alike in groupby(blocks, itemgetter(1)):
-        resampler = Resampler(check_rate(rate))
-        yield from (resampler.process(to_float(samples)) for samples, _ in alike)
-        yield resampler.flush()
 
 
 def _clips(audio: Iterable[Samples], longest: int) -> Iterator[_Clip]:

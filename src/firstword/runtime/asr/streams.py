@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from firstword.runtime.asr.languages import Language
 from firstword.runtime.asr.search import CtcSearch
 from firstword.runtime.asr.second_pass import TwoPassTranscript
-from firstword.runtime.asr.text import BLANK
 from firstword.runtime.asr.transcript import Transcript
 from firstword.runtime.asr.transducer import Searching, Transducer
 from firstword.runtime.asr.transducer_search import TransducerSearch
@@ -68,7 +67,7 @@ class CtcStream(RecognizerStream):
         events = []
         for frame, token in enumerate(likeliest):
             self._search.advance(transcript.frames, log_probs[frame], token)
-            transcript.advance(token != BLANK, now_s, encoded[frame])
+            transcript.advance(transcript.is_speech(token), now_s, encoded[frame])
             events += transcript.events()
         return events
 

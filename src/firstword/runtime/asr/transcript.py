@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.rescoring import Rescorer
 from firstword.runtime.asr.search import Search, Tokens
-from firstword.runtime.asr.text import Speller, append_word, join_words
+from firstword.runtime.asr.text import BLANK, Speller, append_word, join_words
 from firstword.runtime.asr.turn import Pace, Turn
 from firstword.runtime.asr.words import final_of, last_spoken, letters_of, timed_words
 from firstword.runtime.deferred import Deferred, Job
@@ -93,8 +93,7 @@ class Transcript:
     def events(self, provisional: Tokens = ()) -> list[Event]:
         """What the frames so far bring out, and any provisional tokens after them: a Partial, and an endpoint."""
         events = self._show(provisional)
-        is_mark = self._speller.is_punctuation
-        quiet = self._turn.quiet_frames([token.frame for token in provisional if not is_mark[token.id]])
+        quiet = self._turn.quiet_frames([token.frame for token in provisional if self.is_speech(token.id)])
         needed = self._endpoint_frames
         if quiet and self._sentence_endpoint_frames < needed:
             own = self._shown[: self._faint_from(self._shown)]
@@ -141,6 +140,9 @@ class Transcript:
             same = (shown for shown in earlier if shown and shown[1] == number)
             self._shown_at[letters, frame] = min(same, default=(self._now_s, number))
         return self._shown_at[letters, frame][0]
+
+    def is_speech(self, token: int) -> bool:
+        return token != BLANK and not self._speller.is_punctuation[token]
 
     def last_spoken(self, tokens: Tokens) -> int:
         return last_spoken(tokens, self._speller)

@@ -78,7 +78,7 @@ class Lattice:
         return Token(token, frame, probability / max(written, probability))
 
     def greedy(self, context: Context, frames: range) -> Searching[tuple[Tokens, Context, int]]:
-        """The likeliest token each time, from `context` through `frames`; the context after them, and the next frame."""
+        """The likeliest token each time, from `context` through `frames`; then the context, and the next frame."""
         tokens = []
         frame = frames.start
         while frame < frames.stop:
