@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -51,7 +52,7 @@ app = typer.Typer(
 )
 distill = typer.Typer(help="Make a streaming model from an offline teacher.", no_args_is_help=True)
 teacher = typer.Typer(help="Train a non-streaming teacher.", no_args_is_help=True)
-for group, name, function, summary, example in [
+_COMMANDS: list[tuple[typer.Typer, str, Callable[..., None], str, str]] = [
     (app, "transcribe", transcribe, "Turn files, a pipe or the microphone into text.", "talk.mp3 --format srt"),
     (app, "spot", spot, "Listen for keywords.", "--mic --model computer"),
     (app, "serve", serve, "Serve OpenAI's API, Vosk and Wyoming.", "--model run --model computer"),
@@ -66,7 +67,8 @@ for group, name, function, summary, example in [
     (distill, "kws", distill_kws, "A keyword spotter.", '--train recordings/ --keywords "hey robot" --out wake'),
     (teacher, "asr", teacher_asr, "A recogniser.", "--train corpus/ --out teacher"),
     (teacher, "kws", teacher_kws, "A keyword classifier.", "--train recordings/ --keywords yes,no --out teacher"),
-]:
+]
+for group, name, function, summary, example in _COMMANDS:
     command = {app: name, distill: f"distill {name}", teacher: f"teacher {name}"}[group]
     group.command(name, cls=_Command, short_help=summary, epilog=f"\b\nExample:\n  firstword {command} {example}")(
         function

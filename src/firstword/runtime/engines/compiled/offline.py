@@ -30,6 +30,7 @@ from firstword.runtime.engines.compiled.product import (
     Quantised,
     empty_quantised,
     multiply,
+    multiply_corrected,
     padded,
     quantise,
     read_matrices,
@@ -81,6 +82,7 @@ class OfflineWork(NamedTuple):
     hidden: Floats
     low_rank: Floats
     rounded: Quantised
+    rank: int
 
 
 def read_offline(packed: Packed, live: Weights, manifest: ConvertedManifest) -> OfflineWeights:
@@ -137,6 +139,7 @@ class CompiledOffline:
             zeros(rows, padded(sizes.hidden) + 16),
             zeros(rows, padded(self._rank)),
             empty_quantised(rows, self._rank, self._bits),
+            self._rank,
         )
         pointers = np.array([[0, *(array.ctypes.data for array in cache), 0]], np.int64)
         out = zeros(rows, padded(sizes.classes))
@@ -161,10 +164,9 @@ def _linear(
     inputs: Quantised, layer: Layer, block: int, out: Floats, share: float, work: Work, own: OfflineWork
 ) -> None:
     """As `multiply`, for a corrected layer."""
-    multiply(inputs, layer.shared, block, work.sums, out, share, work.team)
     multiply(inputs, layer.down, block, work.sums, own.low_rank, 0.0, work.team)
     quantise_rows(own.low_rank, own.rounded, work.team)
-    multiply(own.rounded, layer.up, block, work.sums, out, share if share else 1.0, work.team)
+    multiply_corrected(inputs, layer.shared, own.rounded, layer.up, own.rank, block, work.sums, out, share, work.team)
 
 
 @inner

@@ -20,7 +20,8 @@ _LANES, _TILE_COLUMNS = INSTRUCTIONS.lanes, INSTRUCTIONS.lanes * INSTRUCTIONS.ti
 _FOURS = GROUP // 4
 _PLANE_LANES = _FOURS * PANEL // 4
 _TOP_BITS = 0xC0 * EACH_BYTE
-_add_group = group_adder(INSTRUCTIONS)
+_USUAL_RANK = 32
+_add_group, _add_usual_rank = group_adder(INSTRUCTIONS), group_adder(INSTRUCTIONS, _USUAL_RANK)
 
 
 def padded(size: int) -> int:
@@ -153,8 +154,45 @@ def multiply(
     while take_share(team, matrices.scales.shape[1]):
         for panel in share_of(team):
             multiply_panel(frames, matrices, block, panel, sums)
+            _store_panel(sums, panel, out, share)
+
+
+@inner
+def multiply_corrected(
+    frames: Quantised,
+    matrices: Matrices,
+    low_rank: Quantised,
+    up: Matrices,
+    rank: int,
+    block: int,
+    sums: Floats,
+    out: Floats,
+    share: float,
+    team: Team,
+) -> None:
+    """As `multiply`, plus the product of `low_rank`, which has `rank` columns, and `up`."""
+    while take_share(team, matrices.scales.shape[1]):
+        for panel in share_of(team):
+            multiply_panel(frames, matrices, block, panel, sums)
             for row in range(len(sums)):
                 for column in range(0, PANEL, LENGTH):
-                    at = row * out.shape[1] + panel * PANEL + column
-                    new = load(sums, row * PANEL + column)
-                    store(out, at, multiply_add(broadcast(share), new, load(out, at)) if share else new)
+                    at = row * PANEL + column
+                    store(sums, at, multiply_add(broadcast(1.0), load(up.bias[block, panel], column), load(sums, at)))
+            for group in range(up.scales.shape[2]):
+                inputs = low_rank.integers[group], low_rank.scales[group], low_rank.zero_point_sums[group]
+                weights = up.integers[:, block, panel, group], up.scales[block, panel, group]
+                operands = inputs + weights + (sums,)
+                if rank <= _USUAL_RANK:
+                    _add_usual_rank(operands, low_rank.weight_bits)
+                else:
+                    _add_group(operands, low_rank.weight_bits)
+            _store_panel(sums, panel, out, share)
+
+
+@inner
+def _store_panel(sums: Floats, panel: int, out: Floats, share: float) -> None:
+    for row in range(len(sums)):
+        for column in range(0, PANEL, LENGTH):
+            at = row * out.shape[1] + panel * PANEL + column
+            new = load(sums, row * PANEL + column)
+            store(out, at, multiply_add(broadcast(share), new, load(out, at)) if share else new)

@@ -54,8 +54,11 @@ class Operands(NamedTuple):
     """The bytes from one plane to the next."""
 
 
-def group_adder(instructions: InstructionSet) -> Any:
-    """Build the intrinsic `add_group` for an instruction set, for kernels to call."""
+def group_adder(instructions: InstructionSet, used: int = GROUP) -> Any:
+    """Build the intrinsic `add_group` for an instruction set, for kernels to call.
+
+    It reads the first `used` inputs of a group, a multiple of 16. The others must be zeros.
+    """
 
     @intrinsic
     def add_group(_: Any, arrays: Any, bits: Any) -> Any:
@@ -72,7 +75,7 @@ def group_adder(instructions: InstructionSet) -> Any:
             with builder.if_else(builder.icmp_signed("==", values[1], values[1].type(8))) as branches:
                 for branch, weight_bits in zip(branches, (8, 6), strict=True):
                     with branch:
-                        emit_panel(builder, instructions, weight_bits, operands, rows)
+                        emit_panel(builder, instructions, weight_bits, operands, rows, used)
 
         return types.void(arrays, types.int64), emit
 
@@ -80,7 +83,12 @@ def group_adder(instructions: InstructionSet) -> Any:
 
 
 def emit_panel(
-    builder: ir.IRBuilder, instructions: InstructionSet, bits: int, operands: Operands, rows: ir.Value
+    builder: ir.IRBuilder,
+    instructions: InstructionSet,
+    bits: int,
+    operands: Operands,
+    rows: ir.Value,
+    used: int = GROUP,
 ) -> None:
     """Emit the product of one group of inputs and one panel.
 
@@ -90,7 +98,7 @@ def emit_panel(
     height = instructions.tile_rows
     whole = builder.select(builder.icmp_unsigned(">", rows, INT(height)), builder.udiv(rows, INT(height)), INT(0))
     rest = builder.sub(rows, builder.mul(whole, INT(height)))
-    panel = _Panel(builder, instructions, bits, operands)
+    panel = _Panel(builder, instructions, bits, operands, used)
     with builder.if_then(builder.icmp_unsigned(">", whole, INT(0))):
         unpacked = panel.unpack() if bits < 8 else None
         panel.multiply_whole(whole, height, unpacked)
@@ -102,7 +110,9 @@ def emit_panel(
 class _Panel:
     """Writes the code for one panel's tiles."""
 
-    def __init__(self, builder: ir.IRBuilder, instructions: InstructionSet, bits: int, operands: Operands) -> None:
+    def __init__(
+        self, builder: ir.IRBuilder, instructions: InstructionSet, bits: int, operands: Operands, used: int
+    ) -> None:
         self._builder = builder
         self._bits = bits
         self._operands = operands
@@ -112,6 +122,7 @@ class _Panel:
         self._signed = bits == 8 and instructions.signed
         self._tiles = PANEL // (self._lanes * self._vectors)
         self._quads = GROUP // 16 * self._vectors  # in a tile
+        self._used_quads = used // 16 * self._vectors
 
     def unpack(self) -> ir.Value:
         """Unpack all the weights on to the stack, a byte each."""
@@ -153,7 +164,7 @@ class _Panel:
             totals.append([cgutils.alloca_once_value(builder, start) for _ in range(vectors)])
 
         fours = 4 // vectors  # of inputs, that a quad covers
-        with cgutils.for_range(builder, INT(self._quads)) as loop:
+        with cgutils.for_range(builder, INT(self._used_quads)) as loop:
             number = builder.add(builder.mul(tile, INT(self._quads)), loop.index)
             if not whole:
                 self._prefetch(builder.mul(number, INT(4 * self._lanes)))
