@@ -24,7 +24,7 @@ from server_process import Server, keep_uploading, serving
 
 from firstword.data.corpus import read_corpus
 
-MESSAGE_S, PAUSE_S, TURNS = 0.04, 3, 6
+MESSAGE_S, PAUSE_S, TURNS = 0.04, 3, 5
 MOST_WAIT_S = 0.5 if "vnni" in INSTRUCTIONS.name else 1.0
 
 

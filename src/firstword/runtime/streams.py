@@ -177,8 +177,13 @@ class Stream(Generic[E]):
             raise FirstwordError("this stream is finished; open a new one with model.stream()")
         self._windows.check_rate(sample_rate)
 
+    @property
+    def _needs_silence(self) -> bool:
+        """Whether what ends the audio would be lost without a flush."""
+        return True
+
     def _flush(self) -> None:
-        self._windows.flush()
+        self._windows.flush(self._count_flush or self._needs_silence)
         if not self._count_flush:
             self._latest_s = self._windows.received_s
 

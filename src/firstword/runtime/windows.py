@@ -54,12 +54,13 @@ class Windows:
             self._received += len(samples)
             self._hear(self._resampler.process(samples))
 
-    def flush(self) -> None:
-        """Append the silence that completes the last chunk, its look-ahead, and the model's own delay."""
+    def flush(self, with_silence: bool = True) -> None:
+        """End the audio. The silence completes the last chunk, its look-ahead, and the model's own delay."""
         if self._resampler:
             self._hear(self._resampler.flush())
-            unfinished = -(len(self._buffer) // _SAMPLE_BYTES - self._left + self._flush) % self._chunk
-            self._append(np.zeros(self._flush + unfinished + self._right, np.float32))
+            if with_silence:
+                unfinished = -(len(self._buffer) // _SAMPLE_BYTES - self._left + self._flush) % self._chunk
+                self._append(np.zeros(self._flush + unfinished + self._right, np.float32))
 
     def _hear(self, samples: Samples) -> None:
         if self.on_audio:

@@ -74,14 +74,14 @@ def test_the_offline_pass_gives_the_teachers_output_at_any_length_and_on_any_thr
 
 def test_a_file_and_a_streams_final_are_the_teachers_text_and_not_the_live_one(exported, model, tmp_path):
     teacher = exported[1]
-    if teacher.network.transducer:
-        teacher.network.transducer.durations = None  # the runtime looks at every frame
     matches = Counter()
     for clip in probe_audio(1, 12 * 24000).reshape(12, -1):
         soundfile.write(tmp_path / "a.wav", clip, 16000, "FLOAT")
         whole = model.transcribe(tmp_path / "a.wav", endpoint_s=9)
         assert whole == model.transcribe(clip, endpoint_s=9, count_flush=False)
-        both, live = (finals(play(model, clip, endpoint_s=9, second_pass=each)) for each in (True, False))
+        both, live = (
+            finals(play(model, clip, endpoint_s=9, second_pass=each, count_flush=True)) for each in (True, False)
+        )
         assert [word for final in both for word in final.live_words] == words_of(live)
         expected = Speller(model.manifest.tokens).text(teacher.greedy(teacher.network, teacher.frames(clip)))
         heard = {"file": whole, "final": both, "live": live}

@@ -131,6 +131,17 @@ def test_a_word_that_only_the_beam_heard_goes_to_the_offline_model_too():
     assert [final.text for final in finals(resolved(events))] == ["one"]
 
 
+def test_audio_that_ends_in_speech_is_all_heard_with_no_flush():
+    said, audio = [("one", 0.2, 0.6), ("two", 0.7, 0.98)], noise(16000)
+    transcript = TwoPassTranscript(OPTIONS.ctc_search(), PACE, OPTIONS, Oracle(said), 1)
+    transcript.hear(audio)
+    for frame in range(10):
+        hear_frame(transcript, np.log([0.01, 0.99] if frame == 8 else [0.99, 0.01]), 0.96)
+    assert transcript.is_in_speech
+    (final,) = resolved(transcript.end(1.0))
+    assert (final.text, final.time) == ("one two", 1.0)
+
+
 def test_two_words_at_one_time_are_not_given_again():
     words, joiner = [Word(text, 1.0 + (text == "now"), 2, 2, 1) for text in ("bye", "bye", "now")], Joiner()
     assert joiner.new_words(words, 1.5) + joiner.new_words(words, 9) == words

@@ -116,6 +116,19 @@ class TwoPassTranscript(Transcript):
         clip = self.recording.between(start, min(end, start + self._offline.longest_samples))
         return Job(partial(self._offline.words, clip, start, self._options), self._threads)
 
+    @property
+    def is_in_speech(self) -> bool:
+        """Whether an utterance is open, and no pass over it has been begun."""
+        return self._turn.first_token is not None and self._paused is None
+
+    def end(self, audio_s: float = 0.0) -> list[Any]:
+        if not self.is_in_speech:
+            return super().end()
+        self._now_s, end = max(self._now_s, audio_s), self.recording.end
+        job, live = self._job(end), self._words(self._shown)
+        self._restart(())
+        return self._defer(job, end / SAMPLE_RATE, 0, live)
+
     def _end(self, kept_from: int) -> list[Any]:
         turn, size = self._turn, self._frame_samples
         if turn.first_token is None:

@@ -39,8 +39,13 @@ class RecognizerStream(Stream[Event]):
         with self._model._lock:
             return self._transcript.settled
 
+    @property
+    def _needs_silence(self) -> bool:
+        """Not if the offline model is about to hear the end anyway. The flush would double the wait for its text."""
+        return not (isinstance(self._transcript, TwoPassTranscript) and self._transcript.is_in_speech)
+
     def _last_events(self) -> list[Event]:
-        return self._transcript.end()
+        return self._transcript.end(0.0 if self._count_flush else self._latest_s)
 
 
 class CtcStream(RecognizerStream):

@@ -168,8 +168,8 @@ class Transcript:
         shared = takewhile(lambda column: all(token.id == column[0].id for token in column), columns)
         return join_words(word for word, _, _ in self._speller.words(column[0].id for column in shared)[:-1])
 
-    def end(self) -> list[Any]:
-        """Close the utterance, as the audio has ended. Its Final may be `Deferred`."""
+    def end(self, audio_s: float = 0.0) -> list[Any]:
+        """Close the utterance, as the audio has ended after so many seconds. Its Final may be `Deferred`."""
         return self._end(len(self._search.best))
 
     def _end(self, kept_from: int) -> list[Any]:

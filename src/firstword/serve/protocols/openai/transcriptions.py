@@ -30,7 +30,8 @@ from firstword.serve.settings import Refusal
 
 T = TypeVar("T")
 
-_NICENESS = 19
+_NICENESS = 12
+"""Not the lowest: such a thread, put aside while it holds the interpreter's lock, would keep live streams waiting."""
 _NAME = "file"
 """What messages call the audio. Its own name is the client's text, and goes into no header."""
 
@@ -61,7 +62,7 @@ def _too_long() -> Refusal:
 
 
 class Transcriptions:
-    """Answers a server's uploads. Their threads have the lowest priority, on Linux."""
+    """Answers a server's uploads. Their threads have a low priority, on Linux."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
