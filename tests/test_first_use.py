@@ -37,7 +37,7 @@ def hub(parakeet, conversion, tmp_path, monkeypatch):
         def do_GET(self):
             content = files.get(self.path.removeprefix(f"/maker/parakeet/resolve/{REVISION}/"))
             first = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
-            files.asked.append(first)
+            files.asked += [first] if "/resolve/" in self.path else []
             self.send_response(403 if content is None else 206 if first else 200)
             self.send_header("Content-Length", str(len(content or b"") - first))
             self.end_headers()

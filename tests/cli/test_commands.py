@@ -117,8 +117,8 @@ def test_a_mistake_is_one_line_and_writes_nothing(tmp_path, arguments, message):
 def test_a_folder_that_holds_another_run_gets_one_line_and_is_left_alone(demo_run):
     before = snapshot(demo_run)
     done = run_firstword("distill", "asr", "--train", TEST, "--out", demo_run, text=True)
-    (line,) = done.stderr.splitlines()
-    assert "holds another run" in line
+    columns, line = done.stderr.splitlines()
+    assert "'txt' as the text" in columns and "holds another run" in line
     assert (done.returncode, snapshot(demo_run)) == (1, before)
 
 
@@ -148,7 +148,7 @@ def test_each_commands_help_has_an_example_that_parses_and_no_python_types():
     for name, command in root.commands.items():
         for path in [[name, each] for each in getattr(command, "commands", [])] or [[name]]:
             text = invoke(*path, "--help").stdout
-            assert not re.search("<(str|int|float|path|list)", text), path
+            assert not re.search(r"<(str|int|float|path|list)\b", text), path
             example = shlex.split(text.partition("Example:")[2])
             assert example[: 1 + len(path)] == ["firstword", *path]
             assert all(word in text.partition("Example:")[0] for word in example if word.startswith("--"))

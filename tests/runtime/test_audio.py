@@ -215,7 +215,8 @@ def ffmpegs_frames(path):
             with suppress(av.FFmpegError):
                 for frame in packet.decode():
                     time, (converted,) = frame.time, av.AudioResampler("fltp").resample(frame)
-                    if time is None or (frames and (frame.sample_rate != frames[0][3] or not frames[-1][0] < time < 7)):
+                    last_time, _, last, rate = frames[-1] if frames else (-1, 0, [], frame.sample_rate)
+                    if time is None or frame.sample_rate != rate or not last_time + len(last) / rate - 0.04 < time < 7:
                         return frames
                     frames.append(
                         (time, (container.start_time or 0) / 1e6, converted.to_ndarray().mean(0), frame.sample_rate)

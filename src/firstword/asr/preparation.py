@@ -13,8 +13,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from firstword.data.corpus import open_corpus
-from firstword.data.index import Entry, Index, build_index, store_facts
+from firstword.data.index import Corpus, Entry, Index, build_index, store_facts
 from firstword.data.left_out import LeftOut
+from firstword.data.sound_digest import sound_digest
 from firstword.data.utterance import Utterance
 from firstword.files import corpus_cache, staged
 from firstword.progress import note
@@ -67,5 +68,6 @@ def _fill(
 ) -> Index:
     left_out = LeftOut("training", 0)
     facts = build_index(database, select(utterances, left_out), valid)
-    store_facts(database, facts.model_copy(update={"stamp": stamp, "left_out": left_out.summary}))
+    sound = sound_digest(entry.utterance for entry in Corpus(database, "train"))
+    store_facts(database, facts.model_copy(update={"stamp": stamp, "left_out": left_out.summary, "sound": sound}))
     return Index(database)

@@ -40,7 +40,7 @@ _EXTRAS = {
 class _Command(TyperCommand):
     def get_help(self, ctx: Any) -> str:
         """Without the Python type that Typer puts after each argument."""
-        return re.sub(r" <(list\[)?(str|path)\]?>", lambda found: " " * len(found[0]), super().get_help(ctx))
+        return re.sub(r" <(list\[)?(str|[Pp]ath)\]?>", lambda found: " " * len(found[0]), super().get_help(ctx))
 
 
 app = typer.Typer(

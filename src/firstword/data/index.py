@@ -16,7 +16,6 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from firstword.data.held_out import held_rows
-from firstword.data.sound_digest import sound_digest
 from firstword.data.utterance import Utterance
 
 
@@ -153,8 +152,7 @@ def _gather_facts(train: Corpus, valid: Collection[Utterance]) -> CorpusTotals:
         if (utterance.start_s, file_bytes) in starts and utterance.source in sources:
             shared.add(utterance.source)
     counts = {"pieces": pieces[1] + pieces[2], "cut_recordings": pieces[1], "shared": len(shared)}
-    sound = sound_digest(entry.utterance for entry in train)
-    totals = CorpusTotals(seconds=seconds, digest=str(digest), sound=sound, transcribed=transcribed, alphabet=alphabet)
+    totals = CorpusTotals(seconds=seconds, digest=str(digest), transcribed=transcribed, alphabet=alphabet)
     return totals.model_copy(update=counts)
 
 

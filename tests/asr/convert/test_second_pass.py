@@ -146,7 +146,7 @@ def test_the_server_answers_others_while_one_client_waits_for_its_final(model, h
                 assert "partial" in json.loads(other.recv(WAIT_S))
         assert not first.done()
         held[1].set()
-        assert results(first.result()) == text_of(play(model, as_heard(pcm(AUDIO)), **options))
+        assert results(first.result()) == text_of(play(model, as_heard(pcm(AUDIO)), plain=True, **options))
 
 
 def test_the_pass_of_a_client_that_has_gone_is_dropped(model, held):

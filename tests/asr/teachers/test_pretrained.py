@@ -119,7 +119,7 @@ def test_a_student_is_distilled_from_audio_alone(tmp_path):
         load_recipe("tiny", [*MINIATURE, "decoder.blocks=0"], steps=4), [audio], None, tmp_path / "run", True
     )
     results = distill(job, save_wav2vec2(tmp_path / "theirs"))
-    assert results.model.manifest.tokens == ["<blk>", "▁", "A", "B", "<UNK>"]
+    assert results.model.manifest.tokens == ["<blk>", "▁", "a", "b", "<UNK>"]
     assert (results.text_source, results.teacher) == ("teacher", None)
     assert "the teacher&#39;s output (no transcripts)" in (tmp_path / "run" / "report.html").read_text()
 

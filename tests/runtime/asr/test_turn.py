@@ -45,5 +45,9 @@ def test_a_faint_talker_neither_holds_an_utterance_open_nor_joins_it_and_is_not_
     assert first == ("a a", 15) and second[0] == " ".join("b" * 9)
 
 
+def test_a_bang_before_the_first_word_is_not_taken_for_the_talkers_level():
+    assert [text for text, _ in heard("==~~b~~b~~b~~b~~b~~b~~b")] == [" ".join("b" * 7)]
+
+
 def test_a_quiet_talker_after_a_loud_one_has_an_utterance_of_their_own():
     assert [text for text, _ in heard("A" + "-" * 14 + "b~b~~~~~b")] == ["a", "b b b"]

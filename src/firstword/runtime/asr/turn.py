@@ -14,7 +14,7 @@ SAFE_PAUSE_S = 0.48
 
 _TOKEN_LAG_S = 0.4  # a token's sound lies no further before it
 _LONGEST_DEAF_S = 3.0  # for which a sound like speech, with no token, holds an utterance open
-_NOISE_MEMORY_S = 23.0
+_NOISE_MEMORY_S, _NEAR_FRAMES = 23.0, 2
 _FAINT_DB, _UNDER_TALKER_DB, _OVER_NOISE_DB = 14.0, 12.0, 10.0
 
 
@@ -65,7 +65,7 @@ class Turn:
         self.first_token = frame if self.first_token is None else self.first_token
         self._last_token = self.last_heard = frame
         if self.loudness:
-            self._peaks.append(self._token_level(frame))
+            self._peaks.append(self._level(frame, _NEAR_FRAMES))  # not further back, where there may be a bang
 
     def advance(self, spoken: bool) -> None:
         """Take one more frame. `spoken` says whether it held a token of speech."""
@@ -89,7 +89,7 @@ class Turn:
 
     def is_faint(self, token_frame: int) -> bool:
         """Whether the token at this frame is likely someone else's, in the background."""
-        return bool(self._peaks) and self._token_level(token_frame) < median_high(self._peaks) - _FAINT_DB
+        return bool(self._peaks) and self._level(token_frame, self.lag_frames) < median_high(self._peaks) - _FAINT_DB
 
     def like_speech(self, first: int, last: int) -> bool:
         """Whether one of these frames stands out of the noise, nearly as the talker does."""
@@ -100,7 +100,9 @@ class Turn:
             return False
         return level > self.loudness.noise(0, self.frames) + _OVER_NOISE_DB
 
-    def _token_level(self, frame: int) -> float:
+    def _level(self, frame: int, before: int) -> float:
         """The loudest that it was round a token. A word's first token may come as its sound begins."""
         assert self.loudness
-        return self.loudness.peak(frame - self.lag_frames, min(frame + 3, self.frames + self._pace.lookahead_frames))
+        return self.loudness.peak(
+            frame - before, min(frame + _NEAR_FRAMES + 1, self.frames + self._pace.lookahead_frames)
+        )
