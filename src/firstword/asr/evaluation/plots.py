@@ -49,16 +49,15 @@ def spikes_over_spectrogram(samples: Samples, models: Sequence[Posteriorgram]) -
         axes.imshow(
             decibels, "Greys", origin="lower", aspect="auto", extent=extent, vmin=decibels.max() - 70, alpha=0.6
         )
-        axes.set(ylabel="kHz", xlim=(0, seconds), ylim=(0, 9.6))
+        axes.set(ylabel="kHz", xlim=(0, seconds), ylim=(0, 9.2))
         spike_axes = axes.twinx()
         colour = COLOURS[model.name]
         centres = (np.arange(len(model.log_probs)) + 0.5) * model.frame_s
         spike_axes.bar(centres, 1 - np.exp(model.log_probs[:, BLANK]), model.frame_s * 0.6, color=colour, alpha=0.7)
-        spike_axes.set(ylabel=f"{model.name}: 1 - P(blank)", ylim=(0, 1.2))
-        for number, (token, frame, _) in enumerate(zip(*spikes(model.log_probs.argmax(1)), strict=True)):
-            height = 1.02 + 0.08 * (number % 2)  # neighbours would overlap
+        spike_axes.set(ylabel=f"{model.name}: 1 - P(blank)", ylim=(0, 1.15))
+        for token, frame, _ in zip(*spikes(model.log_probs.argmax(1)), strict=True):
             text = model.tokens[token].replace(WORD_MARK, "_")
             if all(char < "\u2e80" for char in text):  # the bundled font has no Chinese; the caption has the text
-                spike_axes.text(centres[frame], height, text, color=colour, ha="center", fontsize=8, parse_math=False)
+                spike_axes.text(centres[frame], 1.03, text, color=colour, ha="center", fontsize=9, parse_math=False)
     axes.set_xlabel("seconds")
     return embedded(figure)
