@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from firstword.runtime.asr.text import UNSPACED, join_words
+from firstword.runtime.asr.text import find_words, join_words
 
 APOSTROPHES = str.maketrans("’‘ʼ`´′", "'" * 6)
 _TAG = re.compile(r"\[[^][]*]|<[^<>]*>|\{[^{}]*}")
-_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 
 
 def split_words(text: str) -> list[str]:
     """Split text into normalised words. A Chinese character is a word; an apostrophe inside a word stays."""
     text = unicodedata.normalize("NFKC", text.translate(APOSTROPHES)).lower()
-    words = (word.strip("'") for word in _WORD.findall("".join(map(_without_punctuation, text))))
+    words = (word.strip("'") for word in find_words("".join(map(_without_punctuation, text))))
     return [word for word in words if word]
 
 

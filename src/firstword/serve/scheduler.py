@@ -44,6 +44,10 @@ class _Parked(NamedTuple):
     since: float
 
 
+def _internal_fault() -> Refusal:
+    return Refusal("internal", "the server failed; its log says where")
+
+
 def report_fault(error: Exception) -> Refusal:
     """Log a fault of ours, and return the refusal that the client gets.
 
@@ -51,7 +55,7 @@ def report_fault(error: Exception) -> Refusal:
     """
     place = "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger(__name__).error("a stream failed with %s\n%s", type(error).__name__, place)
-    return Refusal("internal", "the server failed; its log says where")
+    return _internal_fault()
 
 
 def fair_shares(needs: list[int], budget: int) -> list[int]:
@@ -225,7 +229,7 @@ class Scheduler:
     def check_room(self, lane: Lane) -> None:
         """Refuse one more stream in `lane` if the server is full, or has fallen behind."""
         if lane.has_failed:
-            raise Refusal("internal", "the server failed; its log says where")
+            raise _internal_fault()
         lanes = self.lanes.values()
         load = 1 / lane.capacity + sum(each.streams / each.capacity for each in lanes)
         # A model always has room for one: on a small machine, a wake word must not lock the recogniser out.

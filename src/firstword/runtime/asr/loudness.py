@@ -43,7 +43,7 @@ class Loudness:
         """The loudest of the frames from `first` up to `last`. Past the audio's end there is silence."""
         return max(self._between(first, last))
 
-    def noise(self, first: int, last: int) -> float:
-        """The level that those frames fall to in their pauses."""
-        levels = sorted(self._between(first, last))
+    def noise(self, last: int) -> float:
+        """The level that the frames up to `last` fall to in their pauses."""
+        levels = sorted(self._between(self._first, last))
         return levels[len(levels) * _NOISE_PERCENTILE // 100]

@@ -20,6 +20,8 @@ _PIECE = re.compile(f"{WORD_MARK}|[{UNSPACED}]|[^{WORD_MARK}{UNSPACED}]+")
 _MAYBE_PUNCTUATION = re.compile(r"(?!%|(?<=\w)['’]\w|(?<=\d)[.,:/]\d|(?<!\w)[-.]\d)[^\w\s]")
 _MARKS = re.compile(f"{WORD_MARK}?[.,!?:;…。，、！？：；]+")
 _SENTENCE_ENDS = ".!?。！？"
+find_words = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+").findall
+"""A text's words as they are written, of which each unspaced character is one."""
 is_special = re.compile("<.+>").fullmatch
 """A token such as `<unk>`, which spells nothing."""
 

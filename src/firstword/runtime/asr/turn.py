@@ -98,7 +98,7 @@ class Turn:
         level = self.loudness.peak(first, last)
         if level <= median_high(self._peaks) - _UNDER_TALKER_DB:
             return False
-        return level > self.loudness.noise(0, self.frames) + _OVER_NOISE_DB
+        return level > self.loudness.noise(self.frames) + _OVER_NOISE_DB
 
     def _level(self, frame: int, before: int) -> float:
         """The loudest that it was round a token. A word's first token may come as its sound begins."""

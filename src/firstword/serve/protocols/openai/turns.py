@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from firstword.runtime.asr.text import UNSPACED, append_word, join_words
+from firstword.runtime.asr.text import append_word, find_words, join_words
 from firstword.runtime.events import Event, Final
 
-_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
 _FIRST_WORD_S = 0.5  # about how long someone has been speaking when their first word is shown
 _TRANSCRIPTION = "conversation.item.input_audio_transcription"
 
@@ -48,7 +46,7 @@ class Turns:
     def follow(self, events: Iterable[Event]) -> None:
         for event in events:
             self.in_utterance = bool(event.text) and not isinstance(event, Final)
-            words = _WORD.findall(event.text)
+            words = find_words(event.text)
             if words and self.ends_at_endpoints and not self._has_started:
                 self._has_started = True
                 self._tell("speech_started", audio_start_ms=self._ms(event.time - _FIRST_WORD_S))
