@@ -14,7 +14,7 @@ ENCODED = {
     "float.wav": ("pcm_f32le", 44100),
     "mu-law.wav": ("pcm_mulaw", 8000),
     "запись 1.flac": ("flac", 48000),
-    "录音.MP3": ("libmp3lame", 44100),
+    "录音.MP3": ("libmp3lame", 48000),  # FFmpeg 9.1 cannot encode stereo at 44.1 kHz
     "a.opus": ("libopus", 48000),
     "a.m4a": ("aac", 44100),
     "a.webm": ("libopus", 48000),

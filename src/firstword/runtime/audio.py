@@ -150,7 +150,7 @@ def _open_object(file: BinaryIO, url: str | None = None) -> Iterator[_Opened]:
     if is_stale := has_stale_size(file):
         options["ignore_length"] = "1"
     file.seek(0)
-    with av.open(url or file, mode="r", container_options=options, metadata_errors="ignore") as container:
+    with av.open(url or file, mode="r", container_options=options) as container:
         yield _Opened(
             container, head, None if is_stale or container.duration is None else container.duration / av.time_base
         )
@@ -180,7 +180,7 @@ def _open_pipe(descriptor: int, raw_rate: int | None) -> Iterator[_Opened]:
     if is_raw := rate and not container_of(pipe.head):
         options["sample_rate"] = str(rate)
     kind = "s16le" if is_raw else None
-    with av.open(pipe, mode="r", format=kind, container_options=options, metadata_errors="ignore") as container:
+    with av.open(pipe, mode="r", format=kind, container_options=options) as container:
         yield _Opened(container, pipe.head)
 
 
