@@ -93,8 +93,19 @@ def test_the_headline_figures_come_from_the_stream_not_the_clips(spotter, words,
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;cat" in page
     assert "<b>" not in page
+    assert f"it misses {100 * clear['stream']['frr']:.1f} keywords in 100" in page and "too often to listen" in page
+    assert page.partition("<h2>False alarms")[2].count("<audio") == min(clear["stream"]["false_alarms"], 20)
+    invoke("evaluate", spotter.folder, words, "--snr", -30, *options)
+    assert "<audio" in (tmp_path / "report.html").read_text().split("<h2>Missed keywords")[1].split("<h2>")[0]
     with pytest.raises(FirstwordError, match="not a firstword report"):
         invoke("evaluate", spotter.folder, words, "--report", tmp_path / "words/kitchen/0.wav")
+
+
+def test_one_recording_gives_no_rate_of_misses(spotter, words, tmp_path):
+    (tmp_path / "kitchen").mkdir()
+    shutil.copy(words / "kitchen/0.wav", tmp_path / "kitchen")
+    printed = invoke("evaluate", spotter.folder, tmp_path).stdout
+    assert printed.startswith("It is untested: 1 recording of") and "FRR" not in printed
 
 
 @pytest.mark.parametrize(

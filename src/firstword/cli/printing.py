@@ -58,5 +58,8 @@ def print_run(out: Path, results: Results | KwsResults, as_json: bool) -> None:
 
 
 def print_kws_results(results: KwsResults) -> None:
+    from firstword.kws.evaluation.verdict import verdict
+
+    print(textwrap.fill(" ".join(verdict(results)), 100), end="\n\n")
     print(results.caption())
     print_table(results.table())

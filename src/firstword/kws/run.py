@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from firstword.files import staged
 from firstword.kws.data.recordings import Recording
-from firstword.kws.evaluation.continuous import StreamRun
+from firstword.kws.evaluation.continuous import PlannedRun
 from firstword.kws.evaluation.report import write_kws_report
 from firstword.kws.evaluation.results import KwsResults, clip_verdicts
 from firstword.kws.evaluation.run import run_stream
@@ -51,12 +51,13 @@ def distill_kws(job: KwsJob, teacher_name: str | None = None) -> KwsResults:
         model = Spotter(folder)
         if warning := model.manifest.warning:
             note(warning)
-        results = KwsResults(model, clip_verdicts(model, job.valid.clips), run, model.manifest.threshold, snr_db)
+        verdicts = clip_verdicts(model, job.valid.clips)
+        results = KwsResults(model, verdicts, run, model.manifest.threshold, snr_db, is_validation=True)
         write_kws_report(job.out / "report.html", results, "Validation results")
         return results
 
 
-def _make_student(job: KwsJob, teacher: Classifier | None) -> StreamRun:
+def _make_student(job: KwsJob, teacher: Classifier | None) -> PlannedRun:
     """Train, export and calibrate the student. Returns the validation stream's run, which set the thresholds."""
     recipe = job.recipe
     torch.manual_seed(recipe.seed)

@@ -90,6 +90,14 @@ def test_the_stream_is_seeded_balanced_spaced_and_true_to_its_labels(recordings,
     assert sum(scene.distinct_s for scene in scenes(0)) == pytest.approx(9 + 38 * 1.7, rel=0.05)
 
 
+def test_any_stretch_of_the_stream_can_be_heard_again(recordings, negatives):
+    plan = StreamPlan(recordings, KEYWORDS, negatives, coloured_noises(np.random.default_rng(0)), (10, 30))
+    audio = np.concatenate([scene.samples for scene in plan])
+    for start_s in range(-2, len(audio) // 16000 + 3, 7):
+        again = plan.between(start_s, start_s + 9)
+        np.testing.assert_allclose(again, audio[max(start_s, 0) * 16000 : (start_s + 9) * 16000], atol=1e-6)
+
+
 def test_a_negative_that_cannot_be_decoded_is_left_out_of_the_stream(recordings, negatives, tmp_path, capsys):
     (tmp_path / "b.flac").unlink()
     plan = StreamPlan(recordings, KEYWORDS, negatives, [np.ones(9, np.float16)], (10, 10))

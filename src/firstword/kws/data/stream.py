@@ -72,6 +72,8 @@ class StreamPlan:
         scenes: list[list[Recording] | Utterance] = [*negatives]
         scenes += [words[first : first + _WORDS_A_SCENE] for first in range(0, len(words), _WORDS_A_SCENE)]
         self._scenes = [scenes[index] for index in rng.permutation(len(scenes))]
+        self._places: dict[int, range] = {}
+        """The samples of each scene that has been played."""
 
     def __len__(self) -> int:
         return len(self._scenes)
@@ -82,16 +84,32 @@ class StreamPlan:
         sounds = decoded([scene for scene in self._scenes if isinstance(scene, Utterance)], "negative")
         piece, sound = next(sounds, (None, None))
         for index, planned in enumerate(self._scenes):
-            rng = np.random.default_rng([self._seed, index])
             if isinstance(planned, list):
-                scene = self._render_words(planned, position / SAMPLE_RATE, used, rng)
+                scene = self._render_words(planned, position / SAMPLE_RATE, used, self._rng(index))
             elif planned == piece and sound is not None:
-                scene = self._render_speech(planned, sound, position / SAMPLE_RATE, rng)
+                scene = self._render_speech(planned, sound, position / SAMPLE_RATE, self._rng(index))
                 piece, sound = next(sounds, (None, None))
             else:
                 continue  # it did not decode
+            self._places[index] = range(position, position + len(scene.samples))
             position += len(scene.samples)
             yield scene
+
+    def between(self, start_s: float, end_s: float) -> Samples:
+        """A stretch of what has been played, rendered again."""
+        start, end = round(start_s * SAMPLE_RATE), round(end_s * SAMPLE_RATE)
+        parts = [np.empty(0, np.float32)]
+        for index, place in self._places.items():
+            if place.start < end and start < place.stop:
+                if isinstance(planned := self._scenes[index], list):
+                    scene = self._render_words(planned, 0, set(), self._rng(index))
+                else:
+                    scene = self._render_speech(planned, planned.samples(), 0, self._rng(index))
+                parts.append(scene.samples[max(start - place.start, 0) : end - place.start])
+        return np.concatenate(parts, dtype=np.float32)
+
+    def _rng(self, scene: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, scene])
 
     def _render_words(
         self, words: list[Recording], at_s: float, used: set[Utterance], rng: np.random.Generator

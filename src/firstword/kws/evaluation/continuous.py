@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstword.kws.data.stream import Scene, TrueEvent
+from firstword.kws.data.stream import Scene, StreamPlan, TrueEvent
+from firstword.progress import track
 from firstword.runtime.bundle import Threshold
 from firstword.runtime.events import Detection
 from firstword.runtime.kws.classes import FIRST_KEYWORD
@@ -38,6 +39,7 @@ class Tally:
 
     delays_s: list[float] = field(default_factory=list)
     """The delay of each hit, after its keyword's end."""
+    hits: list[TrueEvent] = field(default_factory=list)
     late: int = 0
     false_alarms: list[FalseAlarm] = field(default_factory=list)
 
@@ -68,6 +70,7 @@ class Truth:
                 tally.false_alarms.append(FalseAlarm(detection, self._events[index] if index >= 0 else None))
             elif detection.time <= word.end_s + HIT_S + 1e-9:
                 tally.delays_s.append(detection.time - word.end_s)
+                tally.hits.append(word)
             else:
                 tally.late += 1
             answered = word or answered
@@ -133,3 +136,11 @@ class StreamRun:
         above = [threshold for threshold in THRESHOLDS if threshold > too_low and threshold >= _LOWEST_CALIBRATED]
         supported = bool(above) and per_hour * self.speech_hours >= 1
         return Threshold(false_alarms_per_hour=per_hour, threshold=min(above or THRESHOLDS[-1:]), supported=supported)
+
+
+class PlannedRun(StreamRun):
+    """The run of a planned stream, any part of which can be heard again."""
+
+    def __init__(self, model: Spotter, plan: StreamPlan, threshold: float | None = None) -> None:
+        super().__init__(model, track(plan, "running the stream"), threshold)
+        self.plan = plan

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,34 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from firstword.evaluation import plots
 from firstword.evaluation.pages import read_extra, write_page
+from firstword.evaluation.sound import playable
 from firstword.kws.evaluation.continuous import FalseAlarm
 from firstword.kws.evaluation.results import KwsResults
+from firstword.kws.evaluation.verdict import verdict
 from firstword.progress import clock
 from firstword.runtime import bundle
 
-_LISTED_ALARMS = 200
+_LISTED_ALARMS, _PLAYED = 200, 20
+_BEFORE_ALARM_S, _AFTER_S = 2.0, 0.5
 
 
 def write_kws_report(path: Path, results: KwsResults, title: str) -> None:
     curves, relations = (read_extra(results.model.folder / name) for name in (bundle.CURVES, bundle.RELATIONS))
     strongest = sorted(results.tally.false_alarms, key=lambda alarm: -alarm.detection.score)[:_LISTED_ALARMS]
-    alarms = [_alarm_row(alarm) for alarm in sorted(strongest, key=lambda alarm: alarm.detection.time)]
+    hit = set(results.tally.hits)
+    missed = {word.clip: word for word in results.run.truth.keywords if word not in hit}
+
+    def sound(start_s: float, end_s: float) -> str:
+        return playable(results.run.plan.between(start_s, end_s + _AFTER_S))
+
+    alarms = [
+        (_alarm_row(alarm), rank < _PLAYED and sound(alarm.detection.time - _BEFORE_ALARM_S, alarm.detection.time))
+        for rank, alarm in enumerate(strongest)
+    ]
+    misses = [
+        ([clock(word.start_s), word.clip.text, word.clip.id], sound(word.start_s - _AFTER_S, word.end_s))
+        for word in islice(missed.values(), _PLAYED)
+    ]
     write_page(
         path,
         Path(__file__).with_name("report.html.jinja"),
@@ -34,7 +51,10 @@ def write_kws_report(path: Path, results: KwsResults, title: str) -> None:
         + [[name, *row] for name, row in zip(results.classes, results.confusion.tolist(), strict=True)],
         relations=relations,
         matrices=relations and _relation_matrices(relations),
+        verdict=verdict(results),
         alarms=alarms,
+        misses=misses,
+        missed_recordings=len(missed),
         curves=curves and plots.training_curves(curves, "training loss", "validation error"),
     )
 

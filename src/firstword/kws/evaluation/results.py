@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from firstword.data.pieces import decoded
 from firstword.data.utterance import Utterance
 from firstword.evaluation.intervals import count_interval, share_interval
-from firstword.kws.evaluation.continuous import StreamRun, Tally
+from firstword.kws.evaluation.continuous import PlannedRun, Tally
 from firstword.runtime.kws.classes import (
     FIRST_KEYWORD,
     SILENCE_CLASS,
@@ -25,6 +25,8 @@ from firstword.runtime.kws.classes import (
 from firstword.runtime.kws.spotter import Spotter
 
 ORDINARY_SPEECH = "negatives"
+FEWEST_RECORDINGS = 5
+"""Of the keywords, for a rate of misses to be shown."""
 
 
 def clip_verdicts(model: Spotter, clips: Sequence[Utterance]) -> NDArray[np.int64]:
@@ -62,9 +64,11 @@ class KwsResults:
 
     model: Spotter
     verdicts: NDArray[np.int64]
-    run: StreamRun
+    run: PlannedRun
     threshold: float
     snr_db: tuple[float, float]
+    is_validation: bool = False
+    """Whether this stream set the threshold."""
 
     @property
     def classes(self) -> list[str]:
@@ -129,7 +133,7 @@ class KwsResults:
         figures = self.summary()
         stream = figures["stream"]
         rows = [["", "", "95% interval", "from"]]
-        if stream["frr"] is not None:
+        if stream["distinct_keywords"] >= FEWEST_RECORDINGS:
             missed = f"{stream['keywords'] - stream['hits']} of {stream['keywords']} ({stream['late']} of them late)"
             rows.append(
                 [

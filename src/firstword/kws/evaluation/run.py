@@ -11,10 +11,10 @@ from firstword.kws.data.recordings import load_recordings
 from firstword.kws.data.split import Split
 from firstword.kws.data.stream import USUAL_SNR_DB, StreamPlan
 from firstword.kws.data.words import protocol_clips, read_words
-from firstword.kws.evaluation.continuous import StreamRun
+from firstword.kws.evaluation.continuous import PlannedRun
 from firstword.kws.evaluation.report import write_kws_report
 from firstword.kws.evaluation.results import KwsResults, clip_verdicts
-from firstword.progress import note, track
+from firstword.progress import note
 from firstword.runtime.errors import FirstwordError
 from firstword.runtime.kws.spotter import Spotter
 
@@ -62,7 +62,7 @@ def evaluate_split(
     return results
 
 
-def run_stream(model: Spotter, split: Split, snr_db: tuple[float, float], threshold: float | None = None) -> StreamRun:
+def run_stream(model: Spotter, split: Split, snr_db: tuple[float, float], threshold: float | None = None) -> PlannedRun:
     """Build a split's test stream, and play it through the spotter."""
     plan = StreamPlan(split.recordings, model.keywords, split.negatives, split.noises, snr_db)
-    return StreamRun(model, track(plan, "running the stream"), threshold)
+    return PlannedRun(model, plan, threshold)
