@@ -12,7 +12,7 @@ from parakeets import adapted
 from firstword import FirstwordError
 from firstword.asr.convert.merging import arrays_of
 from firstword.asr.models.attention import Chunking
-from firstword.asr.models.running_norm import RunningNorm
+from firstword.asr.models.running_norm import RunningMean, RunningNorm
 from firstword.runtime.building.adapted import AdaptedWeights
 from firstword.runtime.building.adapters_file import read_adapters, write_adapters
 
@@ -33,22 +33,40 @@ def test_a_change_of_one_is_a_fixed_share_of_the_weight():
     assert merged == pytest.approx([6, 2.6, 2.6, 4, 3])
 
 
-@pytest.mark.parametrize(("stored", "memory", "prior", "root"), [(True, 20, 5, 6), (False, 200, 20, 4)])
-def test_the_running_norm_follows_its_definition_with_format_1s_constants_where_none_are_stored(
-    stored, memory, prior, root
-):
-    norm, energies = RunningNorm(2), [[1.0, 0.0], [0.0, 0.0], [3e-3, 1e-2], [5.0, 7.0]]
-    norm.prior.fill_(-1)
-    norm.load_state_dict({name: value for name, value in norm.state_dict().items() if stored or name != "constants"})
-    mass = square = total = 0.0
-    for frame, features in zip(energies, norm(torch.tensor([energies]))[0][0], strict=True):
+ENERGIES = [[1.0, 0.0], [0.0, 0.0], [3e-3, 1e-2], [5.0, 7.0]]
+
+
+def levels(memory, root):
+    """Of each frame: its weight, the weights' fading sum, the level's weight, the level, and its second band's log."""
+    mass = square = 0.0
+    for frame in ENERGIES:
         weight, fade = sum(frame) ** (1 / root), math.exp(-1 / memory)
         mass, square = fade * mass + weight, fade * square + weight**2
-        level, frames = (square / mass) ** root, mass**2 / square
-        log = math.log(frame[1] + 1e-7 * level)
-        total = fade * total + weight * log
-        mean = (frames * total / mass + prior * (math.log(level) - 1)) / (frames + prior)
-        assert features[1].item() == pytest.approx(log - mean, abs=1e-4)
+        level = (square / mass) ** root
+        yield weight, mass, square / mass, math.log(level), math.log(frame[1] + 1e-7 * level)
+
+
+def test_the_running_norm_follows_its_definition():
+    norm, fade = RunningNorm(2), math.exp(-1 / 150)
+    norm.prior.fill_(-1)
+    norm.variance.fill_(4)
+    frames = total = squares = 0.0
+    got = norm(torch.tensor([ENERGIES]))[0][0, :, 1].tolist()
+    for (weight, _, typical, level, log), feature in zip(levels(20, 16), got, strict=True):
+        count = weight / typical
+        frames, total = fade * frames + count, fade * total + count * (log - level)
+        centred = log - level - (total - 20) / (frames + 20)
+        squares = fade * squares + count * centred**2
+        assert feature == pytest.approx(centred / math.sqrt((squares + 400) / (frames + 100)), abs=1e-4)
+
+
+def test_the_running_mean_of_format_1_follows_its_definition():
+    norm, total = RunningMean(2), 0.0
+    norm.prior.fill_(-1)
+    got = norm(torch.tensor([ENERGIES]))[0][0, :, 1].tolist()
+    for (weight, mass, typical, level, log), feature in zip(levels(200, 4), got, strict=True):
+        total, frames = math.exp(-1 / 200) * total + weight * log, mass / typical
+        assert feature == pytest.approx(log - (frames * total / mass + 20 * (level - 1)) / (frames + 20), abs=1e-4)
 
 
 def test_adapters_come_back_within_int8_rounding_and_another_format_is_refused(parakeet, tmp_path):

@@ -24,7 +24,7 @@ def describe(
     chunk, left, lookahead, revises = network.chunking
     with torch.device("meta"):
         plain = StreamingParakeet(config, network.chunking)  # what adapters left frozen is no parameter of `network`
-    statistics = bundle.State(name=bundle.STATISTICS, layers=1, shape=[2 + config.mels], ring=False)
+    statistics = bundle.State(name=bundle.STATISTICS, layers=1, shape=[network.norm.state_size], ring=False)
     return bundle.ConvertedManifest(
         parameters=sum(parameter.numel() for parameter in plain.parameters()),
         front_end=bundle.FrontEnd(

@@ -18,6 +18,7 @@ from firstword.asr.convert.families.parakeet import ParakeetTeacher
 from firstword.asr.convert.recipe import ConvertRecipe
 from firstword.asr.evaluation.scoring import word_errors
 from firstword.asr.models.parakeet import OfflineParakeet, StreamingParakeet
+from firstword.asr.models.running_norm import RunningNorm
 from firstword.data.acoustics import one_of
 from firstword.data.left_out import LeftOut
 from firstword.data.utterance import Utterance
@@ -93,6 +94,7 @@ class ConversionTask:
         if not clips:
             raise FirstwordError("the training audio cannot be read, or holds no sound of 0.1 s or more")
         energies = [self.student.filterbank(self.student.with_margins(clip)[:, : clip.shape[1]]) for clip in clips]
+        assert isinstance(self.student.norm, RunningNorm)
         self.student.norm.fit(energies, [self._teacher.network.features(clip) for clip in clips])
 
     def batches(self, epoch: int, batch: int, share: Share = WHOLE) -> Iterator[tuple[int, int, list[Excerpts]]]:

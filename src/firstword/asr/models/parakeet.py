@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from firstword.asr.models.attention import Chunking
 from firstword.asr.models.conformer import BlockState, Conformer, EncoderState
 from firstword.asr.models.frontend import HOP, WINDOW
-from firstword.asr.models.running_norm import RunningNorm
+from firstword.asr.models.running_norm import RunningMean, RunningNorm
 from firstword.asr.models.transducer import Transducer
 from firstword.runtime.building.adapted import TAPS, for_windows
 from firstword.runtime.networks import ParakeetConfig
@@ -158,7 +158,8 @@ class StreamingParakeet(_Parakeet):
 
     def __init__(self, config: ParakeetConfig, chunking: Chunking) -> None:
         super().__init__(config, chunking)
-        self.norm = RunningNorm(config.mels)
+        self.norm: RunningNorm | RunningMean = RunningNorm(config.mels)
+        self.register_load_state_dict_pre_hook(_take_stored_norm)
         self.left_samples = (config.subsampling - 2) * HOP + SPAN
         self.right_samples = chunking.lookahead_frames * self.frame_samples
 
@@ -184,3 +185,9 @@ class StreamingParakeet(_Parakeet):
     def features(self, samples: Tensor) -> Tensor:
         """The normalised features of (B, N) whole clips, each the start of a stream."""
         return self.norm(self.filterbank(self.with_margins(samples)))[0]
+
+
+def _take_stored_norm(network: StreamingParakeet, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Adapters of format 1, and their checkpoints, keep the normalisation that they were trained with."""
+    if f"{prefix}norm.variance" not in state:
+        network.norm = RunningMean(network.config.mels).to(network.device)

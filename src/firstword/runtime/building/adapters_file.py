@@ -14,7 +14,7 @@ from firstword.runtime.errors import FirstwordError, first_line
 from firstword.runtime.samples import Floats
 
 _FORMAT = {"format_version": "2"}
-"""It covers the units in adapted.py, which give the numbers meaning. Format 1 lacks the running norm's constants."""
+"""It covers the units in adapted.py, which give the numbers meaning. Format 1 is for another normalisation."""
 _SCALE = ".scale"
 _SHORTEST_ROW = 256  # shorter rows share one scale
 
