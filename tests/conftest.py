@@ -58,6 +58,25 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(name))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def renaming_as_on_windows():
+    """There, a file that is open or mapped cannot be renamed or written over, nor can a folder that holds one."""
+    replace = Path.replace
+
+    def strictly(path, target):
+        held = {os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()}
+        held |= {line.split(None, 5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+        names = [os.path.realpath(each) for each in (path, target)]
+        if in_use := [file for file in held for name in names if f"{file}/".startswith(f"{name}/")]:
+            raise PermissionError(f"in use: {in_use}")
+        return replace(path, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":
+            patch.setattr(Path, "replace", strictly)
+        yield
+
+
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """What `firstword demo --json` printed. FIRSTWORD_TEST_DEMO names a folder in which to keep the run."""
