@@ -53,7 +53,9 @@ class Job(ABC, Generic[Kind]):
         self, command: str, teacher: TeacherIdentity | None = None, inputs: dict[str, str] | None = None
     ) -> Iterator[None]:
         """Hold the output folder, which must be free or this same run's. `inputs` add to the run's identity."""
-        with claimed(self.out, self.identity(command, teacher) | (inputs or {})):
+        identity = self.identity(command, teacher) | (inputs or {})
+        del teacher  # or its gigabytes would be held until the run ends
+        with claimed(self.out, identity):
             if processes.is_first():
                 hub_revisions.store(self.out)
             for line in self.data_summary():

@@ -85,6 +85,7 @@ def convert(
                 del trained
                 gc.collect()
                 _export(job, open_checkpoint(name), state, position, stage)
+                gc.collect()  # tracing leaves the network in cycles
                 if job.recipe.export.float32:
                     record_precisions(stage, valid, _outputs(job, name))
         outputs = _outputs(job, name)
