@@ -69,6 +69,11 @@ def test_a_bang_comes_before_the_speech_and_the_teacher_is_spared_it(seed):
     assert np.abs(before).max() > 5 * clean[recorded].std() and not clean[~recorded].any()
 
 
+def test_a_long_pause_often_fills_half_of_an_excerpt_and_always_leaves_room_for_speech():
+    starts = [excerpt_of([noise(9000)], seed, pause_share=1).pieces[0].start / 32000 for seed in range(40)]
+    assert np.median(starts) > 0.45 and max(starts) < 0.8
+
+
 def test_another_talker_is_never_heard_alone():
     clean, recorded, varied, _ = excerpt_of([noise(9000)], 0, talker_share=1, gain_db=0)
     assert np.array_equal(varied[PRELUDE_SAMPLES:] != clean, recorded)

@@ -19,6 +19,7 @@ from firstword.runtime.samples import SAMPLE_RATE, Samples
 PRELUDE_SAMPLES = 8 * SAMPLE_RATE
 _OVERHANG_S = 1.2  # what a teacher hears past an excerpt's end, so that it takes the cut for no word's end
 _SHORTEST_REST_S = 2.0
+_LATEST_START = 0.75  # of the excerpt, for a recording after a long pause
 _SLACK_S = 0.3  # about what a pause adds
 _ONSET_SAMPLES, _ONSET_DB = 160, -25.0
 
@@ -147,7 +148,8 @@ def make_excerpt(
 def _pause(at: int, length: int, augment: ExcerptAugment, rng: np.random.Generator) -> int:
     """The samples of silence before a recording that could start at `at`."""
     if rng.random() < augment.pause_share:
-        return int(rng.uniform(0, min(length / 3, 3 * SAMPLE_RATE)))
+        # Mostly long: a stream must hear the first word after a silence that fills its left context.
+        return int(max(_LATEST_START * length - at, 0) * rng.random() ** 0.5)
     return int(rng.uniform(0, 0.6) * SAMPLE_RATE) if at and rng.random() < 0.5 else 0
 
 

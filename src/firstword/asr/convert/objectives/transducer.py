@@ -31,6 +31,22 @@ class _Targets(NamedTuple):
     latest: Tensor
     predicted: Tensor
     """(B, U + 1, width): the predictor's output after each number of them."""
+    unlabelled: Tensor
+    """(B, T): true over a recording of which the teacher wrote nothing.
+
+    Parakeet TDT skips a tenth of the clips that begin in mid-sentence. A student that copied it would go deaf.
+    """
+
+
+class _Lesson(NamedTuple):
+    """What the teacher made of one excerpt."""
+
+    path: Path
+    states: Tensor
+    """(blocks, T, width): its hidden states."""
+    counted: Tensor
+    """(T, 1): where it has any."""
+    unlabelled: Tensor
 
 
 class TransducerObjective(nn.Module):
@@ -59,8 +75,9 @@ class TransducerObjective(nn.Module):
         student, settings = self.student, self._settings
         frames = batch.clean.shape[1] // student.frame_samples
         with torch.no_grad():
-            paths, states, counted = zip(*(self._teach(pieces, frames) for pieces in batch.pieces), strict=True)
-            targets = self._targets(list(paths))
+            lessons = [self._teach(pieces, frames) for pieces in batch.pieces]
+            paths, states, counted, unlabelled = zip(*lessons, strict=True)
+            targets = self._targets(list(paths), torch.stack(unlabelled))
         with hidden_states(student.encoder, settings) as student_states:
             output = student(student.features(batch.varied.to(student.device))[:, PRELUDE_SAMPLES // HOP :]).frames
 
@@ -85,11 +102,8 @@ class TransducerObjective(nn.Module):
     def _weighted(self, losses: dict[str, Tensor]) -> Tensor:
         return self._settings.band_weight * losses["band"] + self._settings.token_weight * losses["distill"]
 
-    def _teach(self, pieces: Sequence[Piece], frames: int) -> tuple[Path, Tensor, Tensor]:
-        """The teacher's path through one excerpt, its (blocks, T, width) hidden states, and (T, 1) where it has any.
-
-        Given several talkers or languages in one clip, it would leave some of them out.
-        """
+    def _teach(self, pieces: Sequence[Piece], frames: int) -> _Lesson:
+        """Given several talkers or languages in one clip, the teacher would leave some of them out."""
         (teacher,) = self._frozen
         assert teacher.transducer is not None
         device = teacher.device
@@ -97,6 +111,7 @@ class TransducerObjective(nn.Module):
             len(matched_blocks(teacher.encoder, self._settings)), frames, teacher.config.encoder.width, device=device
         )
         counted = torch.zeros(frames, 1, dtype=torch.bool, device=device)
+        unlabelled = torch.zeros(frames, dtype=torch.bool, device=device)
         paths = [teacher.transducer.greedy(torch.empty(0, device=device))]
         for piece in pieces:
             with hidden_states(teacher.encoder, self._settings) as heard:
@@ -105,13 +120,14 @@ class TransducerObjective(nn.Module):
             first, last = max(start, 0), min(start + heard[0].shape[1], frames)
             states[:, first:last] = torch.cat(heard)[:, first - start : last - start]
             counted[first:last] = True
+            unlabelled[first:last] = not len(path.tokens)
             paths.append(path._replace(frames=(path.frames + start).clamp(min=first)))
         tokens, places, log_probs = map(torch.cat, zip(*paths, strict=True))
         places = places.cummax(0).values
         inside = places < frames
-        return Path(tokens[inside], places[inside], log_probs[inside]), states, counted
+        return _Lesson(Path(tokens[inside], places[inside], log_probs[inside]), states, counted, unlabelled)
 
-    def _targets(self, paths: list[Path]) -> _Targets:
+    def _targets(self, paths: list[Path], unlabelled: Tensor) -> _Targets:
         assert self.student.transducer is not None
         tokens = pad_sequence([path.tokens for path in paths], batch_first=True, padding_value=BLANK)
         places = pad_sequence([path.frames for path in paths], batch_first=True, padding_value=2**30)
@@ -123,7 +139,7 @@ class TransducerObjective(nn.Module):
         waiting = torch.minimum(following + most, places + max(wait, most))
         latest = torch.where(self.is_punctuation[tokens], waiting, places + most)
         earliest = places + least if least else places - 1
-        return _Targets(paths, tokens, earliest, latest, self.student.transducer.predictor.along(tokens))
+        return _Targets(paths, tokens, earliest, latest, self.student.transducer.predictor.along(tokens), unlabelled)
 
     def _follow(self, reading: Tensor, targets: _Targets) -> dict[str, Tensor]:
         """The two terms for one (B, T, width) reading of the audio, each over the number of frames."""
@@ -136,7 +152,8 @@ class TransducerObjective(nn.Module):
         log_probs = self.student.transducer.joint(reading[b, t] + targets.predicted[b, u])
         choices = F.pad(F.pad(targets.tokens, (0, 1), value=BLANK)[b, u, None], (1, 0), value=BLANK)
         lattice = log_probs.new_zeros(*cells.shape, 2).index_put((b, t, u), log_probs.gather(1, choices))
-        band = transducer_band(lattice[..., 0], lattice[..., :-1, 1], targets.earliest, targets.latest, *counts)
+        blanks = lattice[..., 0].masked_fill(targets.unlabelled[..., None], 0)
+        band = transducer_band(blanks, lattice[..., :-1, 1], targets.earliest, targets.latest, *counts)
 
         rows = torch.zeros_like(cells, dtype=torch.long).index_put((b, t, u), torch.arange(len(b), device=device))
         least, most = (ms // self._frame_ms for ms in (self._settings.min_delay_ms, self._settings.tab_ms))
