@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import sqlite3
 import tracemalloc
@@ -56,16 +57,15 @@ def test_the_index_splits_and_names_a_corpus_as_earlier_runs_did(rows, has_speak
 
 def test_a_large_corpus_is_read_once_and_again_when_it_changes(large, monkeypatch, capsys):
     listing = large(99, {"wav": "missing.wav", "txt": "a"})
-    first = read(listing)
+    first = list(read(listing).corpus.train)
     with monkeypatch.context() as patch:
         patch.setattr(selection, "duration_s", None)
         capsys.readouterr()
-        assert list(read(listing).corpus.train) == list(first.corpus.train)
+        assert list(read(listing).corpus.train) == first
         assert "left out 1 of 100 training utterances" in capsys.readouterr().err
-    assert len(read(listing, has_teacher=True).corpus.train) == len(first.corpus.train)
-    assert (
-        len(read(large(99, {"wav": "a.wav", "txt": "new", "speaker": 0})).corpus.train) == len(first.corpus.train) + 1
-    )
+    assert len(read(listing, has_teacher=True).corpus.train) == len(first)
+    gc.collect()  # which closes those readings, as the end of their commands would
+    assert len(read(large(99, {"wav": "a.wav", "txt": "new", "speaker": 0})).corpus.train) == len(first) + 1
 
 
 def test_ten_times_the_corpus_takes_no_more_memory(large):

@@ -44,11 +44,14 @@ def prepare(paths: Sequence[Path], valid: Collection[Utterance] | None, select: 
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(file.with_suffix(".lock")):  # of a machine's processes, one prepares and the others wait
-            if file.exists() and (index := Index(sqlite3.connect(file))).facts.stamp == stamp.hexdigest():
-                note(f"the corpus was prepared before; to have its audio checked again, delete {file}")
-                if index.facts.left_out:
-                    note(index.facts.left_out)
-                return index
+            if file.exists():
+                index = Index(database := sqlite3.connect(file))
+                if index.facts.stamp == stamp.hexdigest():
+                    note(f"the corpus was prepared before; to have its audio checked again, delete {file}")
+                    if index.facts.left_out:
+                        note(index.facts.left_out)
+                    return index
+                database.close()  # Windows cannot write over an open file
             note(f"preparing the corpus, once, in {file}")
             with staged(file) as stage, closing(sqlite3.connect(stage)) as database:
                 _fill(database, chain(first, utterances), valid, select, stamp.hexdigest())
