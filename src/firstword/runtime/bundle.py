@@ -96,8 +96,8 @@ class Decoding(Frozen):
     """When rescoring."""
     ctc_weight: float = Field(0.3, ge=0)
     reverse_weight: float = Field(0.5, ge=0, le=1)
-    blank_penalty: float = Field(0.0, ge=0, le=10)
-    """What a transducer's search takes off the blank's log-probability."""
+    patience_frames: int = Field(6, ge=0, le=100)
+    """How many blanks a transducer's live greedy search adds up, to tell that a token is due."""
 
 
 class Manifest(Frozen):

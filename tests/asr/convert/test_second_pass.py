@@ -72,7 +72,9 @@ def test_the_offline_pass_gives_the_teachers_output_at_any_length_and_on_any_thr
         np.testing.assert_allclose(model.offline._features(audio), features, atol=2e-3)
 
 
-def test_a_file_and_a_streams_final_are_the_teachers_text_and_not_the_live_one(exported, model, tmp_path):
+def test_a_file_and_a_streams_final_are_the_teachers_text_and_not_the_live_one(exported, model, tmp_path, monkeypatch):
+    # A random transducer leaves long gaps, which the live words would fill.
+    monkeypatch.setattr("firstword.runtime.asr.second_pass.with_gaps_filled", lambda heard, *_: heard)
     teacher = exported[1]
     matches = Counter()
     for clip in probe_audio(1, 12 * 24000).reshape(12, -1):

@@ -26,7 +26,7 @@ from firstword.asr.models.transducer import Path
 from firstword.export.parity import probe_audio
 from firstword.runtime.asr.text import Speller
 from firstword.runtime.building.adapters_file import read_adapters
-from firstword.runtime.bundle import ADAPTERS
+from firstword.runtime.bundle import ADAPTERS, Decoding
 from firstword.training.loop import Trainer
 
 REVISING = "streaming.lookahead_ms=320", "streaming.revise=true"
@@ -56,6 +56,7 @@ def test_the_command_takes_the_familys_defaults_and_reports_on_revision(tdt_conv
 
 def test_real_chunks_write_what_the_masked_pass_does_far_past_the_left_context(tdt_conversion, network):
     exact = firstword.load(tdt_conversion[0], precision="float32")
+    exact.manifest = exact.manifest.model_copy(update={"decoding": Decoding(patience_frames=0)})  # as PyTorch searches
     flushed = np.pad(AUDIO, (0, exact.manifest.flush_samples))
     kept = network.chunking.readings(masked(network, flushed)[None])[0][0]
     expected = Speller(exact.manifest.tokens).text(network.transducer.greedy(kept).tokens.tolist())
@@ -150,10 +151,20 @@ def test_an_excerpts_loss_does_not_depend_on_its_batch(corpus, tdt, tmp_path):
         torch.testing.assert_close(together[term], sum(each[term] for each in apart) / 3, atol=1e-4, rtol=1e-3)
 
 
+def test_a_recording_that_the_teacher_skips_does_not_teach_the_student_to_skip_it(corpus, tdt, tmp_path, monkeypatch):
+    task = task_of(job_of(corpus, tmp_path, *REVISING), tdt)
+    greedy = task._teacher.network.transducer.greedy
+    monkeypatch.setattr(task._teacher.network.transducer, "greedy", lambda frames: greedy(frames[:0]))
+    skipped, half, pause = (
+        task.objective(batch_of(pieces))["band"] for pieces in ([Piece(0, AUDIO)], [Piece(12800, AUDIO)], [])
+    )
+    assert skipped == 0 < half < pause
+
+
 def test_a_token_may_be_late_by_the_buffer_and_a_mark_may_wait_for_the_next_word(corpus, tdt, tmp_path):
     task = task_of(job_of(corpus, tmp_path, "distill.tab_ms=240"), tdt)
     ids = torch.tensor([task._teacher.tokenizer.tokens.index(token) for token in ("▁A", ",", "▁b", ".", "▁A", ".")])
-    targets = task.objective._targets([Path(ids, torch.tensor([2, 3, 7, 9, 40, 41]), torch.empty(6, 0))])
+    targets = task.objective._targets([Path(ids, torch.tensor([2, 3, 7, 9, 40, 41]), torch.empty(6, 0))], None)
     assert targets.earliest[0].tolist() == [1, 2, 6, 8, 39, 40]
     assert targets.latest[0].tolist() == [5, 10, 10, 21, 43, 53]
 

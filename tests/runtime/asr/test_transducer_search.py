@@ -38,8 +38,8 @@ def answered(searching, probabilities):
         return done.value
 
 
-def search_of(beam, hotwords=None, most=3, blank_penalty=0.0):
-    lattice, start = Lattice(most, None, blank_penalty), Context(0, ())
+def search_of(beam, hotwords=None, most=3, patience=0):
+    lattice, start = Lattice(most, None, patience), Context(0, ())
     return TransducerGreedy(lattice, start) if beam == 1 else TransducerBeam(lattice, start, beam, hotwords)
 
 
@@ -69,14 +69,24 @@ def test_a_wide_beam_gives_each_text_the_sum_over_its_paths(seed):
     assert found[0].log_prob == max(score for _, score in found)
 
 
-def test_a_token_spread_over_frames_is_lost_by_greedy_search_unless_the_blank_is_penalised():
+def test_a_token_spread_over_frames_is_lost_by_greedy_search_unless_it_has_patience():
     def probabilities(written, _):
         return [1, 0, 0] if written else [0.6, 0.39, 0.01]
 
     assert searched(search_of(1), 4, probabilities).best == ()
-    for search in search_of(4), search_of(1, blank_penalty=1):
+    assert searched(search_of(1, patience=4), 4, probabilities).best == ()  # it has not run out yet
+    for search in search_of(4), search_of(1, patience=1):
         (token,) = searched(search, 4, probabilities).best
         assert (token.id, token.probability) == (1, pytest.approx(0.975))
+
+
+@pytest.mark.parametrize(("patience", "written"), [(1, []), (2, [(1, 2)])])
+def test_patience_adds_up_only_its_last_frames_and_writes_their_likeliest_token(patience, written):
+    def probabilities(before, frame):
+        return [1, 0, 0] if before else [0.75, 0.2, 0.05] if frame < 2 else [0.75, 0.05, 0.2]
+
+    best = searched(search_of(1, patience=patience), 20, probabilities).best
+    assert [(token.id, token.frame) for token in best] == written
 
 
 @pytest.mark.parametrize(("phrases", "text"), [(["kat"], "kat"), (["kat cat"], "cat"), ([], "cat")])

@@ -79,8 +79,9 @@ def teacher_words(outputs: TeacherOutputs, utterances: Sequence[Utterance]) -> l
         starts = (offset_s + frames * frame_s).tolist()
         confidences = np.exp(posteriors.log_probs.numpy().max(1)[frames]).tolist()
         for text, first, last in speller.words(tokens):
-            end = starts[last] + frame_s
-            yield Word(text, starts[first], end, end, min(confidences[first : last + 1]))
+            spoken = [at for at in range(first, last + 1) if not speller.is_punctuation[tokens[at]]]
+            end = starts[spoken[-1]] + frame_s  # a mark may come long after its word
+            yield Word(text, starts[first], end, end, min(confidences[at] for at in spoken))
 
     return [
         [word for piece in _short_enough(utterance) for word in words_of(piece, piece.start_s - utterance.start_s)]

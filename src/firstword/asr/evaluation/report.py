@@ -23,7 +23,7 @@ from firstword.evaluation.sound import playable
 from firstword.runtime import bundle
 from firstword.runtime.asr.recognizer import Recognizer
 from firstword.runtime.asr.text import is_special
-from firstword.runtime.asr.transducer_search import Lattice
+from firstword.runtime.asr.transducer_search import Lattice, Place
 from firstword.runtime.samples import SAMPLE_RATE, Samples
 
 if TYPE_CHECKING:
@@ -103,9 +103,9 @@ def _posteriorgram(model: Recognizer, samples: Samples) -> plots.Posteriorgram:
     chunk = timing.chunk_ms // timing.frame_ms
     windows = output.reshape(-1, chunk + timing.lookahead_frames * timing.revises, output.shape[1])
     frames = windows[:, :chunk].reshape(-1, output.shape[1])
-    lattice = Lattice(model.transducer.config.max_tokens_per_frame, None, manifest.decoding.blank_penalty)
+    lattice = Lattice(model.transducer.config.max_tokens_per_frame, None, manifest.decoding.patience_frames)
     lattice.open(0, frames)
-    ((tokens, *_),) = model.transducer.run([lattice.greedy(model.transducer.start, range(len(frames)))])
+    ((tokens, _),) = model.transducer.run([lattice.greedy(Place(model.transducer.start), range(len(frames)))])
     ids = [token.id for token in tokens]
     certain = np.where(np.arange(len(manifest.tokens)) == np.array(ids)[:, None], 0, -np.inf).astype(np.float32)
     spikes = as_spikes(ids, [token.frame for token in tokens], certain, len(frames))

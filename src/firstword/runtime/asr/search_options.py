@@ -23,10 +23,8 @@ class SearchOptions(NamedTuple):
     def ctc_search(self) -> CtcSearch:
         return Greedy() if self.beam == 1 else PrefixBeam(self.beam, self.hotwords)
 
-    def transducer_search(
-        self, transducer: Transducer, blank_penalty: float = 0.0, skips: bool = False
-    ) -> TransducerSearch:
-        lattice = Lattice(transducer.config.max_tokens_per_frame, self.language, blank_penalty, skips)
+    def transducer_search(self, transducer: Transducer, patience: int = 0, skips: bool = False) -> TransducerSearch:
+        lattice = Lattice(transducer.config.max_tokens_per_frame, self.language, patience, skips)
         if self.beam == 1:
             return TransducerGreedy(lattice, transducer.start)
         return TransducerBeam(lattice, transducer.start, self.beam, self.hotwords)

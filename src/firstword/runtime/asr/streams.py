@@ -114,8 +114,6 @@ class TransducerStream(RecognizerStream):
             before = transcript.last_spoken(search.best)
             yield from search.advance(frame)
             transcript.advance(transcript.last_spoken(search.best) > before, now_s)
-        provisional, *_ = yield from search.lattice.greedy(
-            search.context, range(transcript.frames, first + len(frames))
-        )
+        provisional, _ = yield from search.lattice.greedy(search.place, range(transcript.frames, first + len(frames)))
         search.lattice.close()
         return transcript.events(provisional)

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,17 +22,41 @@ from firstword.runtime.asr.text import BLANK
 from firstword.runtime.asr.transducer import Context, Request, Searching
 from firstword.runtime.samples import Floats
 
+_LOG_HALF = math.log(0.5)
+
+
+class _Wait(NamedTuple):
+    """A frame that a greedy search passed with a blank."""
+
+    log_blank: float
+    token: int
+    """The likeliest other than the blank."""
+    log_prob: float
+
+
+class Place(NamedTuple):
+    """Where a greedy search stands."""
+
+    context: Context
+    next_frame: int = 0
+    """A TDT skips those before it."""
+    waits: tuple[_Wait, ...] = ()
+    """The latest frames since its last token."""
+
 
 class Lattice:
     """The log-probabilities of one stream's current window, by context and frame. Each is asked for once."""
 
     def __init__(
-        self, max_tokens_per_frame: int, language: Language | None, blank_penalty: float, skips: bool = False
+        self, max_tokens_per_frame: int, language: Language | None, patience: int, skips: bool = False
     ) -> None:
-        """With `skips`, the joint network is a TDT's, whose last column is the frames to move on by."""
+        """`patience` is the frames that `greedy` looks back over.
+
+        With `skips`, the joint network is a TDT's, whose last column is the frames to move on by.
+        """
         self._skips = skips
         self.max_tokens_per_frame = max_tokens_per_frame
-        self._language, self._blank_penalty = language, blank_penalty
+        self._language, self._patience = language, patience
         self._contexts: dict[tuple[Context, int], Context] = {}
         self.open(0, np.empty((0, 0), np.float32))
 
@@ -62,7 +88,6 @@ class Lattice:
                     (missing[index], frame + later): int(step) for (index, later), step in np.ndenumerate(steps)
                 }
             answer = self._language.hold(answer) if self._language else answer
-            answer[..., BLANK] -= self._blank_penalty
             for index, context in enumerate(missing):
                 self._rows |= {(context, frame + later): answer[index, later] for later in range(answer.shape[1])}
         return [self._rows[context, frame] for context in contexts]
@@ -73,25 +98,43 @@ class Lattice:
 
     def token(self, row: Floats, token: int, frame: int) -> Token:
         """A token's probability is the one given that something is written: whether to wait is another question."""
-        written = -math.expm1(min(float(row[BLANK]) + self._blank_penalty, 0))
+        written = -math.expm1(min(float(row[BLANK]), 0))
         probability = math.exp(row[token])
         return Token(token, frame, probability / max(written, probability))
 
-    def greedy(self, context: Context, frames: range) -> Searching[tuple[Tokens, Context, int]]:
-        """The likeliest token each time, from `context` through `frames`; then the context, and the next frame."""
+    def greedy(self, place: Place, frames: range) -> Searching[tuple[Tokens, Place]]:
+        """The likeliest token each time, from `place` through `frames`; and the place after them.
+
+        A student may write a token on any frame of its band, so it can be sure of the token while each frame favours
+        the blank. After more blanks than its patience, the search writes one that was likelier than not to be due.
+        """
         tokens = []
-        frame = frames.start
+        context, frame, waits = place.context, max(frames.start, place.next_frame), place.waits
         while frame < frames.stop:
             for _ in range(self.max_tokens_per_frame):
                 (row,) = yield from self.rows([context], frame, ahead=not self._skips)
                 likeliest, step = int(row.argmax()), self.step(context, frame)
+                if self._patience and likeliest == BLANK:
+                    other = BLANK + 1 + int(row[BLANK + 1 :].argmax())
+                    waits = (*waits[-self._patience :], _Wait(float(row[BLANK]), other, float(row[other])))
+                    likeliest = _overdue(waits) if len(waits) > self._patience else BLANK
                 if likeliest != BLANK:
                     tokens.append(self.token(row, likeliest, frame))
-                    context = self.after(context, likeliest)
+                    context, waits = self.after(context, likeliest), ()
                 if likeliest == BLANK or step:
                     break
             frame += max(step, 1)
-        return tuple(tokens), context, frame
+        return tuple(tokens), Place(context, frame, waits)
+
+
+def _overdue(waits: Sequence[_Wait]) -> int:
+    """The token likeliest to have been written on one of these frames; or the blank, if likelier than not none was."""
+    log_waited = 0.0
+    chances: dict[int, float] = defaultdict(float)
+    for wait in waits:
+        chances[wait.token] += math.exp(log_waited + wait.log_prob)
+        log_waited += wait.log_blank
+    return max(chances, key=chances.__getitem__) if log_waited < _LOG_HALF else BLANK
 
 
 class TransducerSearch(ABC):
@@ -100,7 +143,7 @@ class TransducerSearch(ABC):
     def __init__(self, lattice: Lattice, start: Context) -> None:
         self.lattice = lattice
         self.best: Tokens = ()
-        self.context = start
+        self.place = Place(start)
         """After `best`."""
 
     @abstractmethod
@@ -117,11 +160,8 @@ class TransducerSearch(ABC):
 class TransducerGreedy(TransducerSearch):
     """Greedy search."""
 
-    _next_frame = 0
-
     def advance(self, frame: int) -> Searching[None]:
-        frames = range(max(frame, self._next_frame), frame + 1)
-        written, self.context, self._next_frame = yield from self.lattice.greedy(self.context, frames)
+        written, self.place = yield from self.lattice.greedy(self.place, range(frame, frame + 1))
         if written:
             self.best += written
 
@@ -159,7 +199,7 @@ class TransducerBeam(TransducerSearch):
     def restart(self, kept: Tokens) -> None:
         ids = tuple(token.id for token in kept)
         match = reduce(self._hotwords.after, ids, Match()) if self._hotwords else Match()
-        self.best, self._entries = kept, [_Entry(ids, kept, self.context, match, 0.0)]
+        self.best, self._entries = kept, [_Entry(ids, kept, self.place.context, match, 0.0)]
 
     def advance(self, frame: int) -> Searching[None]:
         passed = {entry.ids: entry for entry in self._entries if entry.next_frame > frame}
@@ -187,7 +227,7 @@ class TransducerBeam(TransducerSearch):
         best = max(passed.values(), key=lambda entry: entry.score)
         ranked = sorted(passed.values(), key=lambda entry: (entry is not best, -entry.promise))
         self._entries = [entry for entry in ranked[: self._beam] if entry.promise >= best.score + UNLIKELY_LOG_PROB]
-        self.best, self.context = best.tokens, best.context
+        self.best, self.place = best.tokens, Place(best.context)
 
     def _longer(
         self, entries: list[_Entry], rows: list[Floats], frame: int, passed: dict[tuple[int, ...], _Entry]
