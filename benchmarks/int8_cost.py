@@ -1,4 +1,4 @@
-"""What rounding its weights costs the built-in `en` in word errors.
+"""What rounding its weights costs the built-in `parakeet` in word errors.
 
     python benchmarks/int8_cost.py CORPUS FOLDER [--weights 8 6]
 
@@ -34,7 +34,7 @@ EXPORTS = {
 
 def load(kind: str, folder: Path):
     if not (folder / kind).exists():
-        source = BUILT_IN / "en"
+        source = BUILT_IN / "parakeet"
         export_again(source, open_checkpoint(read_template(source).base.repo), folder / kind, EXPORTS[kind])
     return firstword.load(folder / kind, precision="float32" if kind == "float32" else "int8")
 

@@ -17,7 +17,7 @@ from firstword.asr.convert.template import export_again, write_template
 from firstword.files import file_sha256
 from firstword.loading import source_folder
 from firstword.runtime.building.template import BaseWeights
-from firstword.runtime.bundle import read_manifest
+from firstword.runtime.bundle import PACKED, read_manifest
 
 
 def main(run: str, out: Path) -> None:
@@ -28,6 +28,8 @@ def main(run: str, out: Path) -> None:
     assert teacher.fingerprint == manifest.teacher_fingerprint, f"{repo} has changed since the conversion"
     size, sha256 = weights.stat().st_size, file_sha256(weights)
     base = BaseWeights(repo=repo, revision=weights.parent.name, file=weights.name, bytes=size, sha256=sha256)
+    if (source / PACKED).is_file() and manifest.precision == "int8":
+        return write_template(source, base, teacher.facts, out)
     with tempfile.TemporaryDirectory() as scratch:
         export_again(source, teacher, folder := Path(scratch, "model"), ConvertExportSettings())
         write_template(folder, base, teacher.facts, out)

@@ -1,6 +1,6 @@
 """Our runtime beside sherpa-onnx, on the same `u2pp` weights: rounded, one thread, audio in to text out.
 
-    python benchmarks/speed.py [--keep FOLDER] [--en]
+    python benchmarks/speed.py [--keep FOLDER] [--parakeet]
 
 Run it on an idle machine. It exits with 1 if a target is missed.
 """
@@ -157,7 +157,7 @@ def file_speed(name: Path | str, compiled: bool) -> float:
     return 30 / (time.perf_counter() - start)
 
 
-def main(folder: Path, en: bool) -> bool:
+def main(folder: Path, parakeet: bool) -> bool:
     build(folder)
     model = folder / "model"
     contenders = {
@@ -169,10 +169,10 @@ def main(folder: Path, en: bool) -> bool:
         "firstword, `compiled=False`": ours(model, compiled=False),
         **(
             {
-                "firstword, `en`": ours("en", second_pass=False),
-                "firstword, `en`, `compiled=False`": ours("en", False, second_pass=False),
+                "firstword, `parakeet`": ours("parakeet", second_pass=False),
+                "firstword, `parakeet`, `compiled=False`": ours("parakeet", False, second_pass=False),
             }
-            if en
+            if parakeet
             else {}
         ),
     }
@@ -184,7 +184,7 @@ def main(folder: Path, en: bool) -> bool:
         print(
             f"| {name} | {alone[name]:.3g} | {each.live or 'none found'} | {statistics.median(each.throughputs):.1f} |"
         )
-    for name in [model, "en"][: 1 + en]:
+    for name in [model, "parakeet"][: 1 + parakeet]:
         fast, slow = file_speed(name, True), file_speed(name, False)
         print(f"A file, {Path(name).name}: {fast:.1f} times real time, and {slow:.1f} with compiled=False")
     figures = [
@@ -200,7 +200,7 @@ def main(folder: Path, en: bool) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the models between runs")
-    parser.add_argument("--en", action="store_true", help="time the built-in en too")
+    parser.add_argument("--parakeet", action="store_true", help="time the built-in recogniser too")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not main(arguments.keep or Path(scratch), arguments.en))
+        sys.exit(not main(arguments.keep or Path(scratch), arguments.parakeet))

@@ -61,7 +61,7 @@ def main(source: str | None, demo: bool, folder: Path) -> None:
         assert '"detections": []' in run(firstword, "spot", "a.wav", "--model", model, "--json")
     assert '"text": ' in run(firstword, "transcribe", "a.wav", "--model", ROOT / "tests/stored/0.4.0/student", "--json")
     assert '"engine": "compiled"' in run(firstword, "bench", "computer", "--steps", 1, "--json")
-    assert "609389569" in run(firstword, "info", "en")
+    assert "628769281" in run(firstword, "info", "en")
     run(python, "-c", SAVE_MP3, package / "demo/corpus/test.opus")
     assert "close the door in the kitchen" in run(firstword, "transcribe", "talk.mp3").lower()
     assert "[train]" in run(firstword, "demo", succeeds=False)

@@ -3,14 +3,12 @@
 import pytest
 
 NO_SPEECH = "real speech is not part of the repository; FIRSTWORD_TEST_SPEECH names the folder of archives"
-NO_EN = "the tests do not download en; `firstword bench en` builds it"
-NO_BASE_WEIGHTS = "the base weights of en are no longer in the cache"
-DEAF = "for seconds after a bang, the live pass of en hears no quiet speech, so no second pass starts"
+NOT_BUILT = "the tests do not download parakeet; `firstword bench parakeet` builds it"
+NO_BASE_WEIGHTS = "the base weights of parakeet are no longer in the cache"
 
 ALLOWED = {
-    DEAF: "its adapters were trained with a running mean of long memory; a new conversion has a short one",
     NO_SPEECH: "the corpora are too large for the repository, and a fork's CI has none",
-    NO_BASE_WEIGHTS: "a built en does not need them, so its owner may have deleted them",
+    NO_BASE_WEIGHTS: "a built parakeet does not need them, so its owner may have deleted them",
 }
 
 

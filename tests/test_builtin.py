@@ -7,8 +7,8 @@ import soundfile
 from helpers import noise, play, run_firstword
 
 import firstword
+from firstword.asr.convert.families.transducer import TdtTeacher
 from firstword.asr.convert.recipe import ConvertRecipe
-from firstword.asr.recipe_files import load_asr_recipe
 from firstword.data.corpus import read_corpus
 from firstword.data.utterance import Utterance
 from firstword.kws.evaluation.results import clip_verdicts
@@ -17,6 +17,7 @@ from firstword.loading import BUILT_IN
 from firstword.runtime import bundle
 from firstword.runtime.audio import load_audio
 from firstword.runtime.building.template import read_template
+from firstword.training.recipe_files import read_recipe
 
 
 @pytest.mark.parametrize("name", ["commands", "computer"])
@@ -29,25 +30,29 @@ def test_a_built_in_model_is_small_calibrated_credited_and_made_by_its_recipe(na
     assert model.manifest.licences == load_kws_recipe(name).licences != []
 
 
-def test_en_is_small_credited_made_by_its_recipe_and_fits_its_base():
-    folder = BUILT_IN / "en"
+def test_parakeet_is_small_credited_made_by_its_recipe_and_fits_its_base():
+    folder = BUILT_IN / "parakeet"
     manifest, base = bundle.read_manifest(folder), read_template(folder).base
     assert sum(file.stat().st_size for file in folder.iterdir()) <= 35_000_000
-    assert ConvertRecipe.model_validate(manifest.made["recipe"]) == load_asr_recipe("en", ["adapters.start=quick"])
+    recipe = read_recipe(ConvertRecipe, "parakeet-tdt", ["adapters.start=quick"], None, TdtTeacher.recipe_defaults)
+    assert ConvertRecipe.model_validate(manifest.made["recipe"]) == recipe
     assert base.repo == manifest.made["teacher"]["name"]
     assert base.bytes > 4 * 0.99 * manifest.parameters
-    for credit in "NVIDIA", "LibriSpeech", "CC BY 4.0":
+    for credit in "NVIDIA", "LibriSpeech", "Common Voice", "CC BY 4.0":
         assert credit in (folder / "README.md").read_text()
         assert credit in " ".join(manifest.licences)
 
 
-def test_en_is_the_default_and_is_described_and_refuses_to_rescore_without_being_built(tmp_path):
+def test_parakeet_is_the_default_and_is_described_and_refuses_to_rescore_without_being_built(tmp_path):
     offline = {"env": os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}, "text": True}
     facts = json.loads(run_firstword("info", "en", "--json", **offline).stdout)
-    assert (facts["chunk_ms"], facts["lookahead_ms"]) == (160, 160)
+    assert (facts["chunk_ms"], facts["lookahead_ms"], facts.pop("language")) == (160, 320, "en")
+    assert json.loads(run_firstword("info", "parakeet", "--json", **offline).stdout) == facts
     soundfile.write(tmp_path / "a.wav", noise(1600), 16000)
     refusal = run_firstword("transcribe", tmp_path / "a.wav", "--rescore", **offline).stderr
-    assert refusal == "error: en: this model has no attention decoder, so it cannot rescore\n"
+    assert refusal == "error: parakeet: this model has no attention decoder, so it cannot rescore\n"
+    refusal = run_firstword("transcribe", tmp_path / "a.wav", "--model", "en", "--language", "fr", **offline).stderr
+    assert refusal.startswith("error: this model is held to the language en; `parakeet` writes others")
 
 
 def test_a_users_bundle_comes_before_a_built_in_one_but_a_folder_of_recordings_does_not(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""A miniature `en`, whose base weights a local server hands out as the hub does."""
+"""A miniature `parakeet`, whose base weights a local server hands out as the hub does."""
 
 import errno
 import hashlib
@@ -46,7 +46,7 @@ def hub(parakeet, conversion, tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
-    source, weights = tmp_path / "builtin/en", files["model.safetensors"]
+    source, weights = tmp_path / "builtin/parakeet", files["model.safetensors"]
     sha256 = hashlib.sha256(weights).hexdigest()
     base = BaseWeights(
         repo="maker/parakeet", revision=REVISION, file="model.safetensors", bytes=len(weights), sha256=sha256
@@ -71,20 +71,30 @@ def test_it_is_built_once_after_an_interruption_and_again_if_its_weights_are_del
     with monkeypatch.context() as patch:
         patch.setattr(template, "write_checksums", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
-            firstword.load("en")
+            firstword.load("parakeet")
     assert "downloads 0.00 GB of maker/parakeet" in capfd.readouterr().err
 
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(firstword.load, ["en", "EN"])
+        first, second = pool.map(firstword.load, ["parakeet", "Parakeet"])
     assert first.folder == second.folder
     assert capfd.readouterr().err.count("building") == len(hub.asked) == 1
     assert [path.name for path in first.folder.parent.iterdir() if path.is_dir()] == [first.folder.name]
     (first.folder / bundle.PACKED).unlink()
-    assert (firstword.load("en").folder / bundle.PACKED).is_file()
+    assert (firstword.load("parakeet").folder / bundle.PACKED).is_file()
+
+
+def test_en_is_the_same_build_held_to_english_unless_the_user_has_a_model_of_that_name(hub, tmp_path, monkeypatch):
+    free, held = firstword.load("parakeet"), firstword.load("EN")
+    assert (held.folder, held.language, free.language) == (free.folder, "en", None)
+    with pytest.raises(FirstwordError, match="held to the language en"):
+        held.stream(language="de")
+    monkeypatch.chdir(tmp_path)
+    Path("en").symlink_to(free.folder)
+    assert firstword.load("en").language is None
 
 
 def test_a_release_with_another_template_or_builder_builds_its_own(hub, tmp_path, monkeypatch):
-    source = loading.BUILT_IN / "en"
+    source = loading.BUILT_IN / "parakeet"
     folders = {first_use.cached_folder(source)}
     (source / "README.md").write_text("A card changes nothing.")
     assert first_use.cached_folder(source) in folders
@@ -99,15 +109,17 @@ def test_a_release_with_another_template_or_builder_builds_its_own(hub, tmp_path
 
 def test_a_full_disk_is_one_line_with_the_place(hub, monkeypatch, tmp_path):
     monkeypatch.setattr(template, "write_checksums", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
-    with pytest.raises(FirstwordError, match=rf"^en: cannot be built in {tmp_path}\S+ \(No space left\); HF_HOME"):
-        firstword.load("en")
+    with pytest.raises(
+        FirstwordError, match=rf"^parakeet: cannot be built in {tmp_path}\S+ \(No space left\); HF_HOME"
+    ):
+        firstword.load("parakeet")
 
 
 def test_a_download_that_was_cut_short_carries_on(hub, tmp_path):
     weights, blobs = hub["model.safetensors"], tmp_path / "hub/models--maker--parakeet/blobs"
     blobs.mkdir(parents=True)
     (blobs / f"{hashlib.sha256(weights).hexdigest()}.firstword.incomplete").write_bytes(weights[:1000])
-    firstword.load("en")
+    firstword.load("parakeet")
     assert hub.asked == [1000] and not list(blobs.iterdir())
     assert (
         Path(try_to_load_from_cache("maker/parakeet", "model.safetensors", revision=REVISION)).read_bytes() == weights
@@ -117,10 +129,12 @@ def test_a_download_that_was_cut_short_carries_on(hub, tmp_path):
 def test_weights_with_another_hash_are_refused(hub):
     hub["model.safetensors"] = hub["model.safetensors"][:-1] + b"\1"
     with pytest.raises(FirstwordError, match=r"model\.safetensors .* SHA-256 differs"):
-        firstword.load("en")
+        firstword.load("parakeet")
 
 
 def test_a_failed_download_is_one_line(hub):
     del hub["model.safetensors"]
-    with pytest.raises(FirstwordError, match=r"^en: cannot download model\.safetensors of maker/parakeet \([^\n]+\)$"):
-        firstword.load("en")
+    with pytest.raises(
+        FirstwordError, match=r"^parakeet: cannot download model\.safetensors of maker/parakeet \([^\n]+\)$"
+    ):
+        firstword.load("parakeet")

@@ -30,7 +30,8 @@ def commands(page):
 
 def test_the_readme_runs(bundle, clips, corpus, words, tdt, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, folder in {"en": bundle, "corpus": corpus, "audio": corpus, "nvidia/parakeet-tdt-0.6b-v3": tdt}.items():
+    stand_ins = {"parakeet": bundle, "corpus": corpus, "audio": corpus, "nvidia/parakeet-tdt-0.6b-v3": tdt}
+    for name, folder in stand_ins.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).symlink_to(folder)
     shutil.copytree(words / "kitchen", "recordings/hey robot")

@@ -113,9 +113,9 @@ def test_a_spotter_and_a_keyword_teacher_give_what_they_gave():
 
 
 def test_format_1_manifests_get_the_fields_that_they_implied():
-    en, student = read_manifest(BUILT_IN / "en"), read_manifest(STORED / "0.4.0/student")
-    assert (en.kind, en.front_end.start, en.timing.lookahead_frames, en.adapter_rank) == ("converted", "zeros", 2, 32)
-    assert en.teacher_fingerprint == en.made["teacher"]["fingerprint"]
+    old, student = (read_manifest(STORED / "0.4.0" / name) for name in ("converted", "student"))
+    assert (old.kind, old.front_end.start, old.timing.lookahead_frames) == ("converted", "zeros", 2)
+    assert (old.adapter_rank, old.teacher_fingerprint) == (4, old.made["teacher"]["fingerprint"])
     assert (student.kind, student.front_end.start, student.timing.lookahead_frames) == ("student", "mirror", 0)
     assert "know" in read_manifest(BUILT_IN / "commands").homophones
 

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from firstword.runtime.kws.spotter import Spotter
 
 BUILT_IN = Path(__file__).parent / "builtin"
+DEFAULT_RECOGNISER = "parakeet"
+_ENGLISH = "en"
+"""Another name for the default recogniser, which holds it to that language."""
 
 
 def load(
@@ -36,7 +39,13 @@ def load(
     folder = bundle_folder(model)
     if read_manifest(folder).task == "kws":
         return Spotter(folder, threads, precision, compiled)
-    return Recognizer(folder, threads, precision, compiled)
+    return Recognizer(folder, threads, precision, compiled, held_language(model))
+
+
+def held_language(model: str | Path) -> str | None:
+    """The language that a built-in model's name holds it to, if any."""
+    is_english = isinstance(model, str) and model.lower() == _ENGLISH and source_folder(model).parent == BUILT_IN
+    return _ENGLISH if is_english else None
 
 
 def bundle_folder(model: str | Path) -> Path:
@@ -59,11 +68,12 @@ def source_folder(model: str | Path) -> Path:
     for own in folder / "model", folder:
         if (own / "model.json").is_file():
             return own
-    built_in = sorted(path.parent.name for path in BUILT_IN.glob("*/model.json"))
+    built_in = {path.parent.name: path.parent for path in BUILT_IN.glob("*/model.json")}
+    built_in[_ENGLISH] = BUILT_IN / DEFAULT_RECOGNISER
     if isinstance(model, str) and model.lower() in built_in:
-        return BUILT_IN / model.lower()
+        return built_in[model.lower()]
     if str(model).isalpha() and not folder.exists():
-        raise FirstwordError(f"{model}: no such folder, and the built-in models are {', '.join(built_in)}")
+        raise FirstwordError(f"{model}: no such folder, and the built-in models are {', '.join(sorted(built_in))}")
     if not is_hub_name(model):
         _refuse_offline(model, folder / "config.json")
         return folder

@@ -62,10 +62,10 @@ def started(monkeypatch):
     return start
 
 
-def test_the_defaults_are_loopback_both_ports_and_en(started, monkeypatch, random_bundle):
-    monkeypatch.setattr("firstword.loading.bundle_folder", lambda name: {"en": random_bundle[0]}[name])
+def test_the_defaults_are_loopback_both_ports_and_parakeet(started, monkeypatch, random_bundle):
+    monkeypatch.setattr("firstword.loading.bundle_folder", lambda name: {"parakeet": random_bundle[0]}[name])
     models, settings = started()
-    assert (list(models), settings) == (["en"], Settings("127.0.0.1", 2700, 10300))
+    assert (list(models), settings) == (["parakeet"], Settings("127.0.0.1", 2700, 10300))
 
 
 def test_a_token_or_one_named_port_leaves_the_other_port_closed(started):

@@ -48,7 +48,7 @@ def test_a_model_or_an_option_of_the_other_task_is_one_line(random_bundle):
         (["transcribe", "a.wav", "--model", "computer"], "this model is a keyword spotter, for `firstword spot`"),
         (["evaluate", random_bundle[0], TEST, "--snr", 0], "--snr does not apply to a recogniser"),
         (["spot", "a.wav", "--model", "computer", "--threshold", 90], "threshold must be over 0 and at most 1"),
-        (["spot", "a.wav", "--model", "jarvis"], "the built-in models are commands, computer, en"),
+        (["spot", "a.wav", "--model", "jarvis"], "the built-in models are commands, computer, en, parakeet"),
     ]:
         done = run_firstword(*arguments, text=True)
         (line,) = done.stderr.splitlines()

@@ -4,7 +4,7 @@ from typing import Any
 
 from firstword.cli.options import Json, Model
 from firstword.cli.printing import print_json, printable
-from firstword.loading import source_folder
+from firstword.loading import held_language, source_folder
 
 
 def info(model: Model, as_json: Json = False) -> None:
@@ -39,6 +39,8 @@ def info(model: Model, as_json: Json = False) -> None:
             for name, row in details["precisions"].items()
         ]
         facts["second_pass"] = manifest.has_second_pass
+        if language := held_language(model):
+            facts["language"] = language
         if isinstance(manifest, ConvertedManifest) and not facts["second_pass"]:
             notes.append(("note", _how_to_get_a_second_pass(manifest.adapter_rank)))
     facts |= {"precision": manifest.precision, "teacher": (manifest.made.get("teacher") or {}).get("name")}

@@ -26,7 +26,7 @@ from firstword.cli.options import (
 )
 from firstword.cli.printing import print_json, printable
 from firstword.cli.transcribe import hotword_options
-from firstword.loading import source_folder
+from firstword.loading import DEFAULT_RECOGNISER, source_folder
 from firstword.runtime.cores import count_cores
 from firstword.runtime.errors import FirstwordError
 from firstword.serve.settings import VOSK_PORT, WYOMING_PORT, Settings
@@ -40,7 +40,8 @@ _PORTS = "With neither port given, both open; with a token or --host, only this 
 
 def serve(
     model: Annotated[
-        list[str] | None, Option("--model", "-m", metavar="MODEL", help=f"{MODEL_HELP} May repeat; en by default.")
+        list[str] | None,
+        Option("--model", "-m", metavar="MODEL", help=f"{MODEL_HELP} May repeat; {DEFAULT_RECOGNISER} by default."),
     ] = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="The address to listen on. 0.0.0.0 lets other machines in.")
@@ -129,7 +130,7 @@ def serve(
         | {"rescore": rescore or None, "plain": plain or None, "second_pass": None if second_pass else False},
         "kws": {"threshold": threshold},
     }
-    models = _load(model or ["en"], threads or count_cores(), options, language)
+    models = _load(model or [DEFAULT_RECOGNISER], threads or count_cores(), options, language)
     limits = max_streams, idle_timeout
     run(
         models,

@@ -33,7 +33,7 @@ from firstword.cli.options import (
 from firstword.cli.printing import printable
 from firstword.cli.transcripts import Kind, output_path, print_events, still_to_write, write_transcript
 from firstword.files import read_lines
-from firstword.loading import bundle_folder, source_folder
+from firstword.loading import DEFAULT_RECOGNISER, bundle_folder, held_language, source_folder
 from firstword.progress import meter
 from firstword.runtime.cores import count_cores
 from firstword.runtime.errors import FirstwordError
@@ -42,7 +42,7 @@ from firstword.runtime.events import Event
 
 def transcribe(
     audio: Audio = None,
-    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help=MODEL_HELP)] = "en",
+    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help=MODEL_HELP)] = DEFAULT_RECOGNISER,
     mic: Mic = False,
     raw_rate: RawRate = None,
     track: Track = None,
@@ -93,6 +93,7 @@ def transcribe(
         return
     options = hotword_options(hotword, hotword_file, boost)
     options.update(beam=beam, rescore=rescore, endpoint_s=endpoint, max_utterance_s=max_utterance)
+    language = languages.chosen_language(language, held_language(model))
     options.update(language=language, plain=plain, second_pass=second_pass)
     folder = source_folder(model)
     manifest = read_manifest(folder, AsrManifest)  # to refuse a setting before any model is built

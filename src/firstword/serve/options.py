@@ -20,6 +20,8 @@ def languages_of(lane: Lane, given: str | None) -> tuple[str, ...]:
     `given` is the server's `--language`. It comes first, and is all that a model of one language is said to know.
     """
     assert isinstance(lane.model, Recognizer)
+    if lane.model.language:
+        return (lane.model.language,)
     named = [language_code(given)] if given else []
     written = [] if given and not lane.model.transducer else writable_languages(lane.model.manifest.tokens)
     return tuple(dict.fromkeys(named + written))

@@ -111,6 +111,7 @@ def evaluate(
 
     Without `rescore`, only the live pass is run. Without `standardise`, only case and punctuation are ignored.
     """
+    language = language or model.language
     transcribed = [utterance for utterance in utterances if utterance.text is not None]
     if not transcribed and teacher is None:
         raise FirstwordError("the audio has no transcripts to score against: put a .txt beside each file")

@@ -1,4 +1,4 @@
-# The built-in English model. It continues from a run of `convert`: add --set adapters.start=THAT_RUN.
+# A longer conversion of nvidia/parakeet-ctc-0.6b. It continues from a run of `convert`: add --set adapters.start=THAT_RUN.
 base: convert
 data: {valid_utterances: 60}
 augment: {noise_share: 0.2, room_share: 0.05, microphone_share: 0.08}

@@ -52,6 +52,13 @@ def language_code(language: str) -> str:
     return re.split("[-_.]", language.strip().lower())[0]
 
 
+def chosen_language(asked: str | None, held: str | None) -> str | None:
+    """The language to write, for a model that may be `held` to one."""
+    if held and asked is not None and language_code(asked) != held:
+        raise FirstwordError(f"this model is held to the language {held}; `parakeet` writes others, such as {asked!r}")
+    return held if asked is None else asked
+
+
 def can_write(language: str, tokens: Sequence[str]) -> bool:
     return language_code(language) in writable_languages(tokens)
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from firstword.runtime import bundle
 from firstword.runtime.asr.files import transcribe_offline
 from firstword.runtime.asr.hotwords import BOOST, Alphabet, Hotwords
-from firstword.runtime.asr.languages import Language, language_code
+from firstword.runtime.asr.languages import Language, chosen_language, language_code
 from firstword.runtime.asr.loudness import Loudness
 from firstword.runtime.asr.offline import OfflineModel
 from firstword.runtime.asr.rescoring import Rescorer
@@ -59,8 +59,15 @@ class Recognizer(Model[Event]):
     """A streaming speech recogniser, loaded from a bundle. `stream` opens a live stream of it."""
 
     def __init__(
-        self, folder: Path, threads: int = 1, precision: bundle.Precision | None = None, compiled: bool = True
+        self,
+        folder: Path,
+        threads: int = 1,
+        precision: bundle.Precision | None = None,
+        compiled: bool = True,
+        language: str | None = None,
     ) -> None:
+        self.language = language
+        """The code of the one language that it is held to, if any."""
         self.manifest = bundle.read_manifest(folder, bundle.AsrManifest)
         self.precision = precision or self.manifest.precision
         if self.precision not in bundle.ENCODERS:
@@ -126,7 +133,7 @@ class Recognizer(Model[Event]):
         if self.transducer is None:
             ctc = options.ctc_search()
             return CtcStream(self, manifest, transcript_of(ctc), count_flush, ctc, options.language)
-        search = options.transducer_search(self.transducer, manifest.decoding.blank_penalty)
+        search = options.transducer_search(self.transducer, manifest.decoding.patience_frames)
         return TransducerStream(self, manifest, transcript_of(search), count_flush, search, self.transducer)
 
     def transcribe(
@@ -211,6 +218,7 @@ class Recognizer(Model[Event]):
         for name, seconds in ("endpoint", endpoint_s), ("longest utterance", max_utterance_s):
             if not 0 < seconds <= MAX_UTTERANCE_S:
                 raise FirstwordError(f"the {name} must be over 0 and at most {MAX_UTTERANCE_S} seconds, not {seconds}")
+        language = chosen_language(language, self.language)
         timing, speller = self.manifest.timing, self._plain_speller if plain else self._speller
         return (
             SearchOptions(speller, beam, prepared or None, None if language is None else self._language(language)),

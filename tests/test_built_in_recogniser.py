@@ -1,4 +1,4 @@
-"""The real `en`, mostly its live pass. These never download or build it: they run where a first use has, as in CI."""
+"""The real `parakeet`, held to English. These never download or build it: they run where a first use has, as in CI."""
 
 import numpy as np
 import pytest
@@ -7,15 +7,14 @@ from audio_kinds import ENCODED, encode, write_kinds
 from helpers import finals, noise, play, text_of, words_of
 from huggingface_hub import try_to_load_from_cache
 from parakeets import masked
-from skips import DEAF, NO_BASE_WEIGHTS, NO_EN
+from skips import NO_BASE_WEIGHTS, NOT_BUILT
 
 import firstword
 from firstword.asr.convert.families import open_checkpoint
 from firstword.asr.convert.merging import converted_network
 from firstword.asr.evaluation.scoring import word_errors
 from firstword.asr.export.bundle import write_bundle
-from firstword.asr.models.attention import Chunking
-from firstword.asr.teachers.retime import spikes
+from firstword.asr.export.graphs import chunking_of
 from firstword.data.corpus import read_corpus
 from firstword.data.ctm import read_ctm
 from firstword.first_use import cached_folder, is_built
@@ -26,10 +25,8 @@ from firstword.runtime.audio import load_audio
 from firstword.runtime.building.adapters_file import read_adapters
 from firstword.runtime.building.template import read_template
 
-pytestmark = pytest.mark.skipif(
-    not is_built(BUILT_IN / "en", cached_folder(BUILT_IN / "en")),
-    reason=NO_EN,
-)
+TEMPLATE = BUILT_IN / "parakeet"
+pytestmark = pytest.mark.skipif(not is_built(TEMPLATE, cached_folder(TEMPLATE)), reason=NOT_BUILT)
 LOSSY = ("8 bits.wav", "16 bits, 8 kHz.wav", "mu-law.wav")
 
 
@@ -47,7 +44,7 @@ def sentences(speech):
 
 
 def texts_of(model, clips):
-    streams = [model.stream(second_pass=False) for _ in clips]
+    streams = [model.stream(second_pass=False, plain=True) for _ in clips]
     return [text_of(a + b) for a, b in zip(model.accept_many(streams, clips), model.finish_many(streams), strict=True)]
 
 
@@ -67,31 +64,46 @@ def test_audio_that_stops_with_its_last_word_gives_it_at_every_remainder_of_the_
 
 @pytest.mark.parametrize("in_float32", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_real_chunks_give_the_masked_pass(en, sentences, tmp_path, in_float32):
-    """Over four times the left context. `en` has no float32 graph, so one is exported here."""
-    base = read_template(BUILT_IN / "en").base
+    """Over four times the left context. The bundle has no float32 graph, so one is exported here."""
+    base = read_template(TEMPLATE).base
     if not try_to_load_from_cache(base.repo, base.file, revision=base.revision):
         pytest.skip(NO_BASE_WEIGHTS)
     adapters = read_adapters(en.folder / bundle.ADAPTERS)
-    network = converted_network(open_checkpoint(base.repo).network, Chunking(2, 64, 2), adapters)
+    network = converted_network(open_checkpoint(base.repo).network, chunking_of(en.manifest), adapters)
+
+    def text(frames):
+        kept = network.chunking.readings(torch.as_tensor(frames)[None])[0][0]
+        return Speller(en.manifest.tokens).text(network.transducer.greedy(kept).tokens.tolist())
+
     audio = np.concatenate([samples for _, samples, _ in sentences])[: 140 * 2560]
-    rounded, expected = en.engine.run_clips(audio[None])[0][0], masked(network, audio).numpy()
-    whole, live = (Speller(en.manifest.tokens).text(spikes(each.argmax(1))[0]) for each in (expected, rounded))
-    assert len(whole.split()) > 35
-    assert word_errors([whole], [live]).rate < 0.1
+    expected = masked(network, audio).numpy()
+    assert len(text(expected).split()) > 35
+    assert word_errors([text(expected)], [text(en.engine.run_clips(audio[None])[0][0])]).rate < 0.1
     if in_float32:
         write_bundle(tmp_path, network, en.manifest, float32=True)
         exact = firstword.load(tmp_path, precision="float32").engine.run_clips(audio[None])[0][0]
-        np.testing.assert_allclose(np.exp(exact), np.exp(expected), atol=5e-3)
-        assert Speller(en.manifest.tokens).text(spikes(exact.argmax(1))[0]) == whole
+        np.testing.assert_allclose(exact, expected, atol=5e-3 * np.abs(expected).max())
+        assert text(exact) == text(expected)
+
+
+def test_en_writes_capitals_and_punctuation_unless_plain_and_no_other_language(en, sentences):
+    text, samples, _ = min(sentences, key=lambda each: abs(len(each[1]) - 64000))
+    written, plain = (text_of(en.transcribe(samples, plain=plain)) for plain in (False, True))
+    assert written[0].isupper() and written[-1] in ".?!" and plain.islower() and plain[-1].isalpha()
+    assert word_errors([text], [written]).rate == word_errors([text], [plain]).rate < 0.15
+    with pytest.raises(firstword.FirstwordError, match="held to the language en"):
+        en.stream(language="de")
+    assert text_of(en.transcribe(samples, language="en-GB")) == written
 
 
 def test_a_quiet_clip_depends_on_neither_loud_neighbours_nor_audio_past_the_lookahead(en, sentences):
     quiet, loud = np.resize(sentences[0][1], 20 * 2560) / 100, noise(20 * 2560, level=0.3)
     alone = en.engine.run_clips(quiet[None])[0][0]
     together = en.engine.run_clips(np.stack([loud, quiet, np.concatenate([quiet[: 11 * 2560], loud[11 * 2560 :]])]))[0]
-    np.testing.assert_allclose(np.exp(together[1]), np.exp(alone), atol=1e-4)
-    assert np.array_equal(together[2, :20], together[1, :20])
-    assert not np.array_equal(together[2, 20:22], together[1, 20:22])
+    np.testing.assert_allclose(together[1], alone, atol=1e-4)
+    unchanged = 9 * 6  # frames: 11 chunks of audio fill 9 windows, each a chunk and its look-ahead
+    assert np.array_equal(together[2, :unchanged], together[1, :unchanged])
+    assert not np.array_equal(together[2, unchanged : unchanged + 2], together[1, unchanged : unchanged + 2])
 
 
 @pytest.mark.parametrize("minutes", [1, pytest.param(10, marks=pytest.mark.long)])
@@ -107,17 +119,20 @@ def test_zeros_dc_and_faint_noise_give_nothing_and_speech_is_then_heard(en, sent
 
 
 def test_a_stream_that_starts_with_its_first_sound_has_the_first_word(en, sentences):
-    for _, samples, _ in sentences[:4]:
-        first_sound = int(np.argmax(np.abs(samples) > 0.05 * np.abs(samples).max()))
-        whole, cut = (text_of(play(en, samples[start : first_sound + 32000])) for start in (0, first_sound))
-        assert whole.split()[0] == cut.split()[0]
+    """The final text is the offline model's, which can itself lose a word whose soft start is cut away."""
+    for text, samples, _ in sentences[:4]:
+        clip = samples[np.argmax(np.abs(samples) > 0.05 * np.abs(samples).max()) :][:32000]
+        final = finals(play(en, clip, plain=True))[0]
+        assert final.live_words[0].text == text.split()[0]
+        assert final.words[0].text == en.transcribe(clip, plain=True)[0].words[0].text
 
 
-@pytest.mark.parametrize("how", ["file", pytest.param("stream", marks=pytest.mark.xfail(reason=DEAF, strict=True))])
+@pytest.mark.parametrize("how", ["file", "final", "live"])
 def test_quiet_speech_after_a_bang_is_heard(en, sentences, how):
     text, samples, _ = min(sentences, key=lambda each: abs(len(each[1]) - 64000))
     audio = np.append(noise(3200, level=0.3), 0.01 * samples / np.abs(samples).max())
-    assert word_errors([text], [text_of(play(en, audio) if how == "stream" else en.transcribe(audio))]).rate < 0.15
+    heard = en.transcribe(audio) if how == "file" else play(en, audio, second_pass=how == "final")
+    assert word_errors([text], [text_of(heard)]).rate < 0.15
 
 
 def test_speech_between_digital_silences_is_heard(en, sentences):
@@ -128,7 +143,7 @@ def test_speech_between_digital_silences_is_heard(en, sentences):
 
 def test_a_short_endpoint_cuts_no_word_in_two(en, sentences):
     for _, samples, _ in sentences[:3]:
-        short, usual = (text_of(play(en, samples, second_pass=False, endpoint_s=each)) for each in (0.1, 9))
+        short, usual = (text_of(play(en, samples, second_pass=False, plain=True, endpoint_s=each)) for each in (0.1, 9))
         assert short == usual
 
 
@@ -148,7 +163,7 @@ def test_the_final_text_of_telephone_audio_is_the_offline_models(en, sentences, 
 
 
 def test_each_kind_of_file_gives_the_clean_ones_words(en, sentences, tmp_path):
-    heard = [(words_of(play(en, samples, second_pass=False)), samples) for _, samples, _ in sentences[:8]]
+    heard = [(words_of(play(en, samples, second_pass=False, plain=True)), samples) for _, samples, _ in sentences[:8]]
     words, samples = max(heard, key=lambda pair: min(word.confidence for word in pair[0]))
     text = " ".join(word.text for word in words)
     files = [file for file in write_kinds(tmp_path, 0.7 * samples / np.abs(samples).max()) if file.name not in LOSSY]
