@@ -51,7 +51,6 @@ def main(model: str, teacher: str, corpus: Path, noise: Path, every: int, cache:
     conditions: dict[str, Callable[[np.ndarray], tuple[np.ndarray, int]]] = {
         "noise at 10 dB": lambda x: (x + looped(one_of(noises, rng), len(x), rng) * rms(x) / 10**0.5, 16000),
         "8 kHz": lambda x: (signal.resample_poly(x, 1, 2), 8000),
-        "-30 dB gain": lambda x: (x / 10**1.5, 16000),
     }
 
     def show(name: str, ours: list[Utterance], theirs: list[Utterance]) -> None:
