@@ -103,7 +103,7 @@ class TransducerObjective(nn.Module):
         return self._settings.band_weight * losses["band"] + self._settings.token_weight * losses["distill"]
 
     def _teach(self, pieces: Sequence[Piece], frames: int) -> _Lesson:
-        """Given several talkers or languages in one clip, the teacher would leave some of them out."""
+        """Run the teacher on each piece by itself: given several talkers or languages, it would leave some out."""
         (teacher,) = self._frozen
         assert teacher.transducer is not None
         device = teacher.device
